@@ -1,0 +1,1 @@
+"""Confidence bands on the change in risk over a region of steps."""

@@ -1,0 +1,1 @@
+"""Confidence bounds on the mean of one bounded variable."""

@@ -1,0 +1,1 @@
+"""Rows as the certificates see them: chunks of checked columns."""

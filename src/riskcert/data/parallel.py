@@ -1,0 +1,30 @@
+"""Work spread over the machine's cores with threads; NumPy releases the interpreter lock."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
+from typing import TypeVar
+
+A = TypeVar("A")
+B = TypeVar("B")
+
+WORKERS = min(os.cpu_count() or 1, 8)
+
+
+def ordered_map(function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
+    """`map` on several threads, reading only a few items ahead so that memory stays bounded."""
+    rest = iter(items)
+    head = list(islice(rest, 2))
+    if len(head) < 2:
+        yield from map(function, head)
+        return
+    with ThreadPoolExecutor(WORKERS) as pool:
+        running: deque[Future[B]] = deque()
+        for item in chain(head, rest):
+            running.append(pool.submit(function, item))
+            if len(running) > 2 * WORKERS:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()

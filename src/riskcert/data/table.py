@@ -1,0 +1,71 @@
+"""The one way rows reach a gate: a table that folds a function over its chunks.
+
+Arrays, streamed files and Dask collections each implement `Table`, so they run the same code.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol, TypeVar
+
+from riskcert.base import Floats, Ints
+
+T = TypeVar("T")
+
+CHUNK_ROWS = 1 << 16
+"""Rows per chunk: few enough that a chunk's columns stay in the processor's cache."""
+
+
+class Labels(NamedTuple):
+    """A categorical column: row i holds `levels[codes[i]]`. Every level occurs in the chunk."""
+
+    codes: Ints
+    levels: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """The columns one pass reads.
+
+    With `group`, no group is split between chunks, however many rows that puts in one.
+    `stage` says what the pass is for, in words fit for a progress bar.
+    """
+
+    numbers: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+    group: str | None = None
+    stage: str = "Reading"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Chunk:
+    """Some rows of the requested columns.
+
+    A number column has shape (rows,), or (rows, classes) for class probabilities. A missing
+    number may be NaN, which the consumer reports; a missing label or group is the table's to
+    report. `groups` numbers the chunk's groups 0, 1, ... without gaps. `locate` turns a position
+    in the chunk into words that find the row in the source, such as "row 17 of holdout.csv".
+    """
+
+    numbers: Mapping[str, Floats] = field(default_factory=dict)
+    labels: Mapping[str, Labels] = field(default_factory=dict)
+    groups: Ints | None = None
+    locate: Callable[[int], str]
+
+
+class Table(Protocol):
+    """Rows that can be read any number of times, a chunk at a time."""
+
+    def is_numeric(self, column: str) -> bool:
+        """Whether the column holds numbers (or booleans) and not text."""
+
+    def class_names(self, column: str) -> tuple[str, ...] | None:
+        """The class of each entry of a row of probabilities, where the source names them."""
+
+    def fold(
+        self, request: Request, summarize: Callable[[Chunk], T], merge: Callable[[T, T], T]
+    ) -> T:
+        """Summarize each non-empty chunk and merge the summaries in the order of the source.
+
+        `summarize` and `merge` are pure and can be pickled, so they may run on any thread or
+        machine, and more than once. A table without rows raises `InputError`.
+        """

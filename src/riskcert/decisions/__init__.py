@@ -1,0 +1,1 @@
+"""Which update to release, if any."""

@@ -1,0 +1,1 @@
+"""The experiment of Song's paper."""

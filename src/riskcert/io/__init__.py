@@ -1,0 +1,1 @@
+"""Files: tables, releases, ledgers and watch state."""

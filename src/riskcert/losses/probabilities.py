@@ -1,0 +1,118 @@
+"""Losses of class probabilities: one column for class 1 of two, or one column per class."""
+
+import math
+
+import numpy as np
+
+from riskcert.base import Floats, InputError, Interval
+from riskcert.losses.base import Loss, Targets
+from riskcert.losses.margins import Logistic, ScoreZeroOne, Softmax
+
+UNIT = Interval(0.0, 1.0)
+
+
+class Log(Loss):
+    """-log(p + floor), for the probability p given to the true class.
+
+    Adding the floor, unlike clipping at it, keeps the loss convex in p.
+    """
+
+    target = "class"
+    domain = UNIT
+    convex = True
+    DEFAULT_FLOOR = 1e-15
+
+    def __init__(self, floor: float = DEFAULT_FLOOR) -> None:
+        if not 0 < floor < 1:
+            raise InputError(f"The floor in log:FLOOR must lie in (0, 1), not {floor!r}.")
+        self.floor = floor
+
+    @property
+    def name(self) -> str:
+        return "log" if self.floor == self.DEFAULT_FLOOR else f"log:{self.floor}"
+
+    def value(self, y: Targets, prediction: Floats) -> Floats:
+        return self.focused_value(y, self.focus(y, prediction))
+
+    def focus(self, y: Targets, prediction: Floats) -> Floats:
+        if prediction.ndim == 2:
+            return prediction[np.arange(len(y)), y] + self.floor
+        true_class = prediction - (y == 0)
+        np.abs(true_class, out=true_class)
+        true_class += self.floor
+        return true_class
+
+    def focused_value(self, y: Targets, focused: Floats) -> Floats:
+        value = np.log(focused)
+        return np.negative(value, out=value)
+
+    def bounds(self, targets: Interval) -> Interval:
+        return Interval(-math.log1p(self.floor), -math.log(self.floor))
+
+    def reach(self, incumbent: Floats, candidate: Floats, targets: Interval) -> Floats:
+        # For each class, |log(q / p)| = log(1 + |q - p| / min(p, q)).
+        least = np.minimum(incumbent, candidate)
+        if least.ndim == 1:
+            np.minimum(least, 1 - np.maximum(incumbent, candidate), out=least)
+        least += self.floor
+        ratio = np.abs(candidate - incumbent)
+        ratio /= least
+        return np.log1p(ratio if ratio.ndim == 1 else ratio.max(axis=1))
+
+    def change_range(self, weights: Floats, reaches: Floats) -> Interval:
+        kept = max(1 - float(weights.sum()), 0.0)
+        return Interval(
+            -math.log(kept + float(weights @ np.exp(reaches))),
+            -math.log(kept + float(weights @ np.exp(-reaches))),
+        )
+
+    def on_scores(self, multiclass: bool) -> Loss:
+        return Softmax() if multiclass else Logistic()
+
+
+class Brier(Loss):
+    """(p - y)² for one column. For several, half the sum over classes, which agrees on two."""
+
+    name = "brier"
+    target = "class"
+    domain = UNIT
+    convex = True
+
+    def value(self, y: Targets, prediction: Floats) -> Floats:
+        if prediction.ndim == 1:
+            return np.square(prediction - y)
+        error = prediction.copy()
+        error[np.arange(len(y)), y] -= 1
+        # Rows that sum to one only up to rounding could otherwise pass the declared bound.
+        return np.minimum(np.einsum("ij,ij->i", error, error) / 2, 1.0)
+
+    def bounds(self, targets: Interval) -> Interval:
+        return UNIT
+
+    def reach(self, incumbent: Floats, candidate: Floats, targets: Interval) -> Floats:
+        move = candidate - incumbent
+        if move.ndim == 1:
+            return np.abs(move) * (1 + np.abs(incumbent + candidate - 1) + np.abs(move))
+        slopes = (move - (end * move).sum(axis=1, keepdims=True) for end in (incumbent, candidate))
+        return np.maximum(*(np.abs(slope).max(axis=1) for slope in slopes))
+
+    def on_scores(self, multiclass: bool) -> Loss:
+        raise self._lacks("a form on raw scores", "a linear problem")
+
+
+class ZeroOne(Loss):
+    """Misclassification by the most probable class; a tie goes to the earlier class."""
+
+    name = "zero_one"
+    target = "class"
+    domain = UNIT
+
+    def value(self, y: Targets, prediction: Floats) -> Floats:
+        chosen = prediction > 0.5 if prediction.ndim == 1 else prediction.argmax(axis=1)
+        return (chosen != y).astype(float)
+
+    def bounds(self, targets: Interval) -> Interval:
+        return UNIT
+
+    def on_scores(self, multiclass: bool) -> Loss:
+        return ScoreZeroOne(multiclass)

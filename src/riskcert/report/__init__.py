@@ -1,0 +1,1 @@
+"""Decisions as JSON, Markdown and HTML."""
