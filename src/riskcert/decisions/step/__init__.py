@@ -1,0 +1,1 @@
+"""Certified steps in the coefficients of a linear model."""
