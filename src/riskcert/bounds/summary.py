@@ -1,0 +1,177 @@
+"""A small, mergeable stand-in for a sample, from which Gaffke's bound can be computed.
+
+Values that could matter one by one are kept exactly. The crowd around the mean, the bulk, is
+kept as power sums.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from riskcert.base import Floats, InputError
+
+ORDER = 8
+"""The highest power summed."""
+
+_SORTED_UP_TO = 1 << 15  # Sorting makes the result independent of row order to the last bit.
+_POWERS = np.arange(ORDER + 1)
+_BINOMIALS = np.array([[math.comb(k, j) for j in _POWERS] for k in _POWERS], dtype=float)
+_NONE = np.empty(0)
+
+
+@dataclass(frozen=True, slots=True)
+class Bulk:
+    """Values in [low, high]; `sums[k]` is the sum of ((x - centre) / radius) ** k."""
+
+    low: float
+    high: float
+    centre: float
+    sums: Floats
+
+    @property
+    def count(self) -> float:
+        return float(self.sums[0])
+
+    @property
+    def radius(self) -> float:
+        return max(self.high - self.centre, self.centre - self.low)
+
+    def __neg__(self) -> "Bulk":
+        return Bulk(-self.high, -self.low, -self.centre, self.sums * (-1.0) ** _POWERS)
+
+    def __add__(self, other: "Bulk") -> "Bulk":
+        share = other.count / (self.count + other.count)
+        centre = self.centre + share * (other.centre - self.centre)
+        both = Bulk(min(self.low, other.low), max(self.high, other.high), centre, _NONE)
+        return replace(both, sums=self._sums_about(both) + other._sums_about(both))
+
+    def _sums_about(self, frame: "Bulk") -> Floats:
+        shift = (self.centre - frame.centre) / frame.radius
+        expansion = _BINOMIALS * shift ** np.abs(_POWERS[:, None] - _POWERS)
+        return expansion @ (self.sums * (self.radius / frame.radius) ** _POWERS)
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """Distinct `values` in increasing order with their `counts`, and a `bulk` for the rest.
+
+    No value of the bulk carries more than 1 / `crowd` of its sum of squares, which is what makes
+    its power series converge quickly.
+    """
+
+    values: Floats
+    counts: Floats
+    bulk: Bulk | None
+    crowd: float
+
+    @classmethod
+    def of(cls, x: Floats, alpha: float = 1e-6) -> "Summary":
+        """Summarize `x` finely enough for levels down to `alpha`. Below, bounds only loosen."""
+        return _summarize(x, crowd=100 * (2 - math.log(alpha)))
+
+    @property
+    def count(self) -> int:
+        return round(float(self.counts.sum()) + (self.bulk.count if self.bulk else 0.0))
+
+    @property
+    def low(self) -> float:
+        return float(self.values.min(initial=self.bulk.low if self.bulk else math.inf))
+
+    @property
+    def high(self) -> float:
+        return float(self.values.max(initial=self.bulk.high if self.bulk else -math.inf))
+
+    @property
+    def total(self) -> float:
+        exact = float(self.counts @ self.values)
+        if not (bulk := self.bulk):
+            return exact
+        return exact + bulk.count * bulk.centre + bulk.radius * float(bulk.sums[1])
+
+    @property
+    def mean(self) -> float:
+        return self.total / max(self.count, 1)
+
+    @property
+    def variance(self) -> float:
+        """The mean square about the mean."""
+        mean = self.mean
+        squares = float(self.counts @ np.square(self.values - mean))
+        if bulk := self.bulk:
+            shift, radius = bulk.centre - mean, bulk.radius
+            squares += float(bulk.sums[:3] @ [shift * shift, 2 * shift * radius, radius * radius])
+        return max(squares, 0.0) / max(self.count, 1)
+
+    def __neg__(self) -> "Summary":
+        return Summary(-self.values[::-1], self.counts[::-1], self.bulk and -self.bulk, self.crowd)
+
+    def __add__(self, other: "Summary") -> "Summary":
+        both = self._joined(other)
+        light = both.counts <= 16
+        if light.sum() <= 4 * both.crowd:
+            return both
+        loose = np.repeat(both.values[light], both.counts[light].astype(np.intp))
+        rest = replace(both, values=both.values[~light], counts=both.counts[~light])
+        return rest._joined(_summarize(loose, both.crowd))
+
+    def _joined(self, other: "Summary") -> "Summary":
+        values, counts = (self.values, self.counts)
+        if other.values.size:
+            values, place = np.unique(np.append(values, other.values), return_inverse=True)
+            counts = np.bincount(place, np.append(counts, other.counts))
+        bulk = self.bulk + other.bulk if self.bulk and other.bulk else self.bulk or other.bulk
+        return Summary(values, counts, bulk, max(self.crowd, other.crowd))
+
+    def without(self, members: Floats) -> "Summary":
+        """The summary of the sample less these values, each of which must be in it."""
+        counts, bulk = self.counts.copy(), self.bulk
+        for value in members:
+            matches = np.flatnonzero((self.values == value) & (counts > 0))
+            if matches.size:
+                counts[matches[0]] -= 1
+            elif bulk and bulk.low <= value <= bulk.high:
+                powers = ((value - bulk.centre) / bulk.radius) ** _POWERS
+                bulk = replace(bulk, sums=bulk.sums - powers)
+            else:
+                raise ValueError(f"{value} is not in the summarized sample.")
+        return Summary(self.values[counts > 0], counts[counts > 0], bulk, self.crowd)
+
+
+def _summarize(x: Floats, crowd: float) -> Summary:
+    """Peel off the values that stand out until the rest is a crowd, or too few to be one."""
+    inner = np.sort(x) if x.size <= _SORTED_UP_TO else x
+    outer = [_NONE]
+    bulk = None
+    while inner.size > 2 * crowd:
+        low, high = float(inner.min()), float(inner.max())
+        if low == high or not math.isfinite(high - low):
+            break
+        centre = min(max(float(inner.mean()), low), high)
+        scaled = inner - centre
+        scaled /= max(high - centre, centre - low)
+        squares = _dot(scaled, scaled)
+        if squares >= crowd:
+            bulk = Bulk(low, high, centre, _power_sums(scaled))
+            inner = _NONE
+            break
+        far = np.abs(scaled, out=scaled) > 0.7 * math.sqrt(squares / crowd)
+        outer.append(inner[far])
+        inner = inner[~far]
+    values, counts = np.unique(np.concatenate([*outer, inner]), return_counts=True)
+    if not np.isfinite(values).all():
+        raise InputError("A loss is not a finite number. Rescale the data or check the loss.")
+    return Summary(values, counts.astype(float), bulk, crowd)
+
+
+def _dot(a: Floats, b: Floats) -> float:
+    # BLAS would start threads of its own, which fight those that run the chunks.
+    return float(np.einsum("i,i", a, b))
+
+
+def _power_sums(x: Floats) -> Floats:
+    x2 = x * x
+    x3 = x2 * x
+    x4 = x2 * x2
+    pairs = [(x2, x), (x2, x2), (x2, x3), (x3, x3), (x3, x4), (x4, x4)]
+    return np.array([x.size, x.sum(), x2.sum(), *(_dot(a, b) for a, b in pairs)])
