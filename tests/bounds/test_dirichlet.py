@@ -79,6 +79,7 @@ def test_is_the_sign_test_on_paired_errors(fixes, breaks):
 @pytest.mark.parametrize("alpha", [0.05, 1e-8, 1e-100])
 def test_merged_power_sums_match_the_whole_sample(shape, alpha):
     x = np.sort(SHAPES[shape](np.random.default_rng(1), 150_000 if alpha < 1e-9 else 30_000))
+    x = x.round(2 - int(np.log10(np.ptp(x[1:-1]))))  # Ties keep the exact reference quick.
     parts = np.split(x, [10, 700, 9000, 9001])
     merged = reduce(add, (Summary.of(part, alpha) for part in parts))
     assert merged.count == x.size
@@ -114,3 +115,15 @@ def test_has_no_unit(scale):
     x = np.random.default_rng(5).uniform(-1, 1, 9000)
     scaled = rc.mean_bounds(x * scale, (-scale, scale)).upper
     assert scaled / scale == pytest.approx(rc.mean_bounds(x, (-1, 1)).upper, rel=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_mixtures_match_their_exact_counts(seed):
+    rng = np.random.default_rng(seed)
+    values = np.sort(rng.standard_cauchy(rng.integers(2, 12)))
+    counts = np.ceil(10 ** rng.uniform(-1, 5, values.size))
+    high, alpha = values[-1] + rng.choice([0, 1, 1e3]), 10 ** -rng.uniform(0.5, 20)
+    x = np.repeat(values, counts.astype(int))
+    exact = dirichlet_upper(kept_exactly(x), high, alpha)
+    upper = rc.mean_bounds(x if seed % 2 else rng.permutation(x), (-np.inf, high), alpha).upper
+    assert -1e-8 <= (upper - exact) / (exact - x.mean()) <= 1e-5

@@ -44,16 +44,15 @@ class Exceedance:
         if bulk:
             self.low, self.centre, self.high = scaled(np.array([bulk.low, bulk.centre, bulk.high]))
             self.radius = bulk.radius / (high - threshold)
-            # Two points with the bulk's spread steer the choices that cannot affect validity.
-            spread = self.radius * math.sqrt(bulk.sums[2] / bulk.count)
-            twins = np.clip([self.centre - spread, self.centre + spread], self.low, self.high)
-            self.rough_c = np.append(self.c, twins)
-            self.rough_counts = np.append(self.counts, [bulk.count / 2] * 2)
+            # Two points with the bulk's moments steer the choices that cannot affect validity.
+            twins, twin_counts = bulk.twins()
+            self.rough_c = np.append(self.c, scaled(twins))
+            self.rough_counts = np.append(self.counts, twin_counts)
             self.c = np.append(self.c, self.centre)
             self.counts = np.append(self.counts, bulk.count)
 
     def tail(self) -> Tail:
-        return self._residue() or self._contour()
+        return Tail(*map(float, self._residue() or self._contour()))
 
     def _residue(self) -> Tail | None:
         """The pole at z = 1 alone: always an upper bound, and used where it is also tight."""

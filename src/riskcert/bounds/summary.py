@@ -37,6 +37,15 @@ class Bulk:
     def radius(self) -> float:
         return max(self.high - self.centre, self.centre - self.low)
 
+    def twins(self) -> tuple[Floats, Floats]:
+        """Two points and their counts that share the bulk's first three moments."""
+        mean, second, third = self.sums[1:4] / self.count
+        variance = max(second - mean**2, 1e-30)
+        lean = (third - 3 * mean * variance - mean**3) / (2 * variance)
+        offsets = lean + np.array([-1.0, 1.0]) * math.sqrt(lean**2 + variance)
+        points = np.clip(self.centre + self.radius * (mean + offsets), self.low, self.high)
+        return points, self.count * np.abs(offsets[::-1]) / np.ptp(offsets)
+
     def __neg__(self) -> "Bulk":
         return Bulk(-self.high, -self.low, -self.centre, self.sums * (-1.0) ** _POWERS)
 
@@ -108,12 +117,21 @@ class Summary:
 
     def __add__(self, other: "Summary") -> "Summary":
         both = self._joined(other)
-        light = both.counts <= 16
-        if light.sum() <= 4 * both.crowd:
+        if both.values.size <= both.crowd:
             return both
+        if bulk := both.bulk:
+            scaled = (both.values - bulk.centre) / bulk.radius
+            near = np.abs(scaled) <= math.sqrt(bulk.sums[2] / both.crowd)
+            values = both.values[near]
+            low, high = values.min(initial=bulk.low), values.max(initial=bulk.high)
+            grown = Bulk(float(low), float(high), bulk.centre, _NONE)
+            sums = bulk.sums + both.counts[near] @ np.vander(scaled[near], ORDER + 1, True)
+            grown = replace(grown, sums=sums * (bulk.radius / grown.radius) ** _POWERS)
+            return Summary(both.values[~near], both.counts[~near], grown, both.crowd)
+        light = both.counts <= 16
         loose = np.repeat(both.values[light], both.counts[light].astype(np.intp))
-        rest = replace(both, values=both.values[~light], counts=both.counts[~light])
-        return rest._joined(_summarize(loose, both.crowd))
+        heavy = replace(both, values=both.values[~light], counts=both.counts[~light])
+        return heavy._joined(_summarize(loose, both.crowd))
 
     def _joined(self, other: "Summary") -> "Summary":
         values, counts = (self.values, self.counts)
