@@ -1,50 +1,200 @@
 """A linear model, its loss, and the rows that will certify steps in its coefficients."""
 
-from collections.abc import Sequence
+import copy
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riskcert.base import AssumptionError, Floats, InputError, as_interval, check_positive
+from riskcert.bands import inputs
+from riskcert.bands.inputs import Matrix
+from riskcert.base import AssumptionError, Bools, Floats, InputError, Interval, Ints, as_interval
 from riskcert.losses import Loss, as_loss
+from riskcert.losses.base import Targets
+
+CHUNK_VALUES = 1 << 18
+"""Numbers per chunk: enough to hide Python's overhead, few enough to stay in the cache."""
 
 
 class LinearProblem:
-    """Scores are `X @ theta`; every row of the population has Euclidean norm <= `norm_bound`."""
+    """Scores are `X @ theta`; every row of the population has Euclidean norm <= `norm_bound`.
+
+    `X` is an array, a data frame or a SciPy sparse matrix. An array is neither copied nor
+    converted, so it may be memory-mapped, and must not change while the problem is in use.
+    `theta` has one entry per feature, or shape (features, classes); a step is always flat, of
+    length `d = theta.size`. `classes` lists the labels in the order of those columns, or the
+    negative label and then the positive one, where `y` alone does not show it.
+
+    The sampling *unit* is the row, or with `groups` the group: a group's change in loss is the
+    average over its rows, and groups weigh equally. With `sample_weight` and a declared
+    `max_weight`, the risk is E[weight × loss] / E[weight].
+    """
 
     def __init__(
         self,
-        X: ArrayLike,
+        X: Any,
         y: ArrayLike,
         theta: ArrayLike,
         loss: str | Loss = "hinge",
         *,
         norm_bound: float | None = None,
         target_range: Sequence[float] | None = None,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        max_weight: float | None = None,
+        classes: Sequence[Any] | None = None,
     ) -> None:
-        self.X = np.asarray(X, dtype=float)
-        self.theta = np.array(theta, dtype=float)
+        self._source = inputs.matrix(X)
+        self._rows: Ints | None = None
+        n, features = self._source.shape
+        self.theta = inputs.coefficients(theta, features)
         self.loss = as_loss(loss).on_scores(multiclass=self.theta.ndim == 2)
-        self.y = np.asarray(y, dtype=float)
-        if self.X.ndim != 2 or self.X.shape != (len(self.y), len(self.theta)):
-            raise InputError(
-                f"X must have shape (rows, coefficients) = ({len(self.y)}, {len(self.theta)}), "
-                f"not {self.X.shape}."
-            )
-        if self.loss.target == "sign":
-            self.y = np.where(self.y > 0, 1.0, -1.0)
         self.target_range = as_interval(target_range, "target_range")
-        self.norm_bound = norm_bound
-        if norm_bound is not None:
-            check_positive(norm_bound, "norm_bound")
-            if np.linalg.norm(self.X, axis=1).max() > norm_bound * (1 + 1e-9):
-                raise AssumptionError(f"A row of X is longer than norm_bound={norm_bound:g}.")
-        self.scores: Floats = self.X @ self.theta
+        self.y: Targets = inputs.targets(y, n, self.loss, self.theta, self.target_range, classes)
+        self.groups = None if groups is None else inputs.group_codes(groups, n)
+        """Each row's group, numbered 0, 1, ... without gaps."""
+        self.weights = inputs.relative_weights(sample_weight, max_weight, n)
+        """Each row's weight as a share of `max_weight`."""
+        self.norm_bound = None if norm_bound is None else float(norm_bound)
+        self.scores: Floats = inputs.checked_scores(
+            self._source, self.theta, self.norm_bound, self._chunk_rows()
+        )
+        self._index_groups()
 
     @property
     def n(self) -> int:
+        """The number of rows."""
         return len(self.y)
+
+    @property
+    def units(self) -> int:
+        """The number of independent draws: groups if there are any, else rows."""
+        return self.n if self.groups is None else len(self._starts) - 1
 
     @property
     def d(self) -> int:
         return self.theta.size
+
+    @property
+    def plain(self) -> bool:
+        """Whether rows are independent and weigh equally."""
+        return self.groups is None and self.weights is None
+
+    @property
+    def X(self) -> Matrix:
+        """The features: a dense array of any numeric type, or a CSR array."""
+        return self._source if self._rows is None else self._source[self._rows]
+
+    def take(self, units: slice | Ints | Bools) -> Self:
+        """The problem on these units, in this order. No features are read or copied."""
+        part = copy.copy(self)
+        if not isinstance(units, slice):
+            units = np.flatnonzero(units) if np.asarray(units).dtype == bool else np.asarray(units)
+        rows = units
+        if self.groups is not None:
+            chosen = np.arange(*units.indices(self.units)) if isinstance(units, slice) else units
+            sizes = self._starts[1:][chosen] - self._starts[:-1][chosen]
+            part.groups = np.repeat(np.arange(len(sizes)), sizes)
+            shift = self._starts[:-1][chosen] - (np.cumsum(sizes) - sizes)
+            rows = self._by_group[np.arange(len(part.groups)) + shift[part.groups]]
+            part._index_groups()
+        if self._rows is not None:
+            part._rows = self._rows[rows]
+        elif not isinstance(rows, slice):
+            part._rows = rows
+        elif isinstance(self._source, np.ndarray):
+            part._source = self._source[rows]
+        else:
+            part._rows = np.arange(*rows.indices(self.n))
+        part.y, part.scores = self.y[rows], self.scores[rows]
+        part.weights = None if self.weights is None else self.weights[rows]
+        return part
+
+    def chunks(self, width: int = 1) -> Iterator[Self]:
+        """Consecutive runs of whole units, each with its features in memory as float64.
+
+        `width` is how many numbers per row the caller will hold at once.
+        """
+        size = max(self._chunk_rows(width) * self.units // max(self.n, 1), 1)
+        for start in range(0, self.units, size):
+            part = self.take(slice(start, start + size))
+            part._source, part._rows = part.X.astype(float, copy=False), None
+            yield part
+
+    def average(self, values: Floats) -> Floats:
+        """Values per unit from values per row (first axis): weighted, then averaged by group.
+
+        Weights lie in [0, 1], so a range that contains 0 and every row's value contains these.
+        With weights, their mean is the risk's change times the mean of `average(ones)`.
+        """
+        if self.weights is not None:
+            values = (values.T * self.weights).T
+        if self.groups is None:
+            return values
+        sums = np.add.reduceat(values[self._by_group], self._starts[:-1])
+        return (sums.T / np.diff(self._starts)).T
+
+    def moves(self, steps: Floats) -> Floats:
+        """The change in scores under each of m steps: shape (m, rows) or (m, rows, classes)."""
+        if self.theta.ndim == 1:
+            return steps @ self.X.T
+        features, classes = self.theta.shape
+        columns = steps.reshape(-1, features, classes).transpose(1, 0, 2).reshape(features, -1)
+        return (self.X @ columns).reshape(self.n, -1, classes).transpose(1, 0, 2)
+
+    def loss_at(self, moves: Floats) -> Floats:
+        """Each row's loss after each of m changes in scores: shape (m, rows)."""
+        if self.theta.ndim == 1:
+            return self.loss.value(self.y, self.scores + moves)
+        return np.array([self.loss.value(self.y, self.scores + move) for move in moves])
+
+    def changes(self, steps: Floats) -> Floats:
+        """Each unit's change in loss (the paper's δ) under each of m steps: shape (m, units)."""
+        rows = self.loss_at(self.moves(steps)) - self.loss.value(self.y, self.scores)
+        return self.average(rows.T).T
+
+    def declared_norm_bound(self) -> float:
+        """`norm_bound`, widened by the rounding that its check allows, or an error."""
+        if self.norm_bound is None:
+            raise AssumptionError(
+                "No finite sample bounds the change in risk unless rows have a known greatest "
+                "length. Declare LinearProblem(..., norm_bound=B), where B comes from how the "
+                "features are built (clipping or normalising rows gives one) and not from this "
+                "sample, or use safe_step(..., guard=True), which needs no bound."
+            )
+        return self.norm_bound * (1 + inputs.NORM_SLACK)
+
+    def slope_bound(self, radius: float) -> float:
+        """A bound on the loss's slope in the scores, for every row and step within `radius`."""
+        if math.isfinite(self.loss.lipschitz):
+            return self.loss.lipschitz
+        reach = self.declared_norm_bound() * (float(np.linalg.norm(self.theta)) + radius)
+        slope = self.loss.derivative_range(1, Interval(-reach, reach), self.target_range).magnitude
+        if math.isfinite(slope):
+            return slope
+        if self.target_range.finite:
+            raise InputError(
+                f"Scores may reach {reach:g}, where the {self.loss.name} loss overflows. Rescale "
+                "the features, or choose a smaller region."
+            )
+        raise AssumptionError(
+            f"The change in {self.loss.name} loss grows with the target, so it needs "
+            "LinearProblem(..., target_range=(low, high)): bounds that the target can never "
+            "leave. Without them, use the absolute or huber loss."
+        )
+
+    def __repr__(self) -> str:
+        grouped = "" if self.groups is None else f" in {self.units:,} groups"
+        return f"LinearProblem({self.n:,} rows{grouped}, d={self.d}, loss={self.loss.name!r})"
+
+    def _chunk_rows(self, width: int = 1) -> int:
+        source = self._source
+        stored = source.size // source.shape[0] if source.shape[0] else 1
+        return max(CHUNK_VALUES // max(stored, width, 8), 256)
+
+    def _index_groups(self) -> None:
+        if self.groups is not None:
+            self._by_group = np.argsort(self.groups, kind="stable")
+            self._starts = np.append(0, np.cumsum(np.bincount(self.groups)))
