@@ -1,9 +1,16 @@
+from . import paper as paper
+from .bands.base import Band as Band
+from .bands.build import band as band
 from .bands.linear import LinearProblem as LinearProblem
 from .base import AssumptionError as AssumptionError
 from .base import InputError as InputError
 from .base import Interval as Interval
 from .bounds.mean import mean_bounds as mean_bounds
 from .decisions.decision import Decision as Decision
+from .decisions.gate.arrays import gate as gate
+from .decisions.gate.release import Guard as Guard
+from .decisions.gate.release import Release as Release
+from .decisions.gate.result import GateDecision as GateDecision
 from .losses import Loss as Loss
 from .regions import Ball as Ball
 from .regions import Finite as Finite

@@ -39,6 +39,9 @@ class Interval(NamedTuple):
     def finite(self) -> bool:
         return math.isfinite(self.width)
 
+    def __and__(self, other: "Interval") -> "Interval":
+        return Interval(max(self.low, other.low), min(self.high, other.high))
+
     def __neg__(self) -> "Interval":
         return Interval(-self.high, -self.low)
 
@@ -78,6 +81,11 @@ def check_positive(value: float, name: str) -> None:
 def check_finite(value: float, name: str) -> None:
     if not math.isfinite(value):
         raise InputError(f"{name} must be a finite number, not {value!r}.")
+
+
+def printable(text: str) -> str:
+    """The text with control characters spelled out, so that a name cannot drive a terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def round_up(value: float, scale: float = 0.0) -> float:

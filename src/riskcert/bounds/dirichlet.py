@@ -51,8 +51,13 @@ def rough_upper(summary: Summary, high: float, alpha: float) -> float:
     """A quick guess at `dirichlet_upper`, for ranking candidates. It is not a bound."""
     if math.isinf(high):
         return high
-    count, mean = summary.count, summary.mean
-    gap = (high - mean) / (count + 1)
-    normal = -NormalDist().inv_cdf(alpha) * math.sqrt(summary.variance / (count + 2))
-    far = -(high - mean) * math.expm1(math.log(alpha) / max(count, 1))
-    return mean + min(gap + math.hypot(normal, max(far - gap, 0.0)), high - mean)
+    mean = summary.mean
+    return mean + rough_radius(math.sqrt(summary.variance), high - mean, summary.count, alpha)
+
+
+def rough_radius(deviation: float, headroom: float, n: float, alpha: float) -> float:
+    """About how far `dirichlet_upper` lies above a mean that is `headroom` below the limit."""
+    shift = headroom / (n + 1)
+    normal = -NormalDist().inv_cdf(alpha) * deviation / math.sqrt(n + 2)
+    far = -headroom * math.expm1(math.log(alpha) / max(n, 1))
+    return min(shift + math.hypot(normal, max(far - shift, 0.0)), headroom)

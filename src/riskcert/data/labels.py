@@ -67,7 +67,7 @@ def ordered_classes(
     if declared is not None:
         classes = tuple(map(canonical, declared))
         if len(set(classes)) != len(classes) or count not in (None, len(classes)):
-            raise InputError(f"classes must name {count} different classes, not {_few(classes)}.")
+            raise InputError(f"`classes` must name {count} different classes, not {_few(classes)}.")
         if strangers := sorted(seen - set(classes)):
             raise InputError(f"{name} holds {_few(strangers)}, not among {_few(classes)}.")
         return classes
@@ -84,7 +84,7 @@ def ordered_classes(
     if count in (None, len(classes)):
         return classes
     remedy = (
-        "Name them all, in the order of the predictions, with classes."
+        "Name them all, in the order of the predictions, with `classes`."
         if len(classes) < (count or 0)
         else "Give one probability per class, or choose a loss for numbers, such as absolute."
     )

@@ -58,6 +58,9 @@ class Table(Protocol):
     def is_numeric(self, column: str) -> bool:
         """Whether the column holds numbers (or booleans) and not text."""
 
+    def width(self, column: str) -> int | None:
+        """How many numbers each row of the column holds, or None for a plain column."""
+
     def class_names(self, column: str) -> tuple[str, ...] | None:
         """The class of each entry of a row of probabilities, where the source names them."""
 

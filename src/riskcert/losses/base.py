@@ -29,6 +29,8 @@ class Loss(ABC):
     domain: Interval = REAL_LINE
     convex: bool = False
     lipschitz: float = math.inf
+    least_at_kinks: bool = False
+    """Whether the loss is at its minimum at every kink, which halves the paper's crossing range."""
 
     @property
     def name(self) -> str:
@@ -42,6 +44,15 @@ class Loss(ABC):
         """The range of `value` when targets and predictions both lie in `targets`."""
         return REAL_LINE
 
+    def for_classes(self, count: int) -> "Loss":
+        """The same loss, for predictions over that many classes."""
+        return self
+
+    @property
+    def guardable(self) -> bool:
+        """Whether `reach` is available."""
+        return math.isfinite(self.lipschitz) or type(self).reach is not Loss.reach
+
     def reach(self, incumbent: Floats, candidate: Floats, targets: Interval) -> Floats:
         """A bound on each row's change in loss that does not use its label, for the guard.
 
@@ -49,7 +60,10 @@ class Loss(ABC):
         """
         if math.isinf(self.lipschitz):
             raise self._lacks("a finite `lipschitz` or its own `reach`", "the guard")
-        distance = np.abs(candidate - incumbent)
+        distance = candidate - incumbent
+        distance = np.abs(distance, out=distance)
+        if distance.ndim == 2:
+            distance = np.linalg.norm(distance, axis=1)
         return distance if self.lipschitz == 1 else self.lipschitz * distance
 
     def change_range(self, weights: Floats, reaches: Floats) -> Interval:
@@ -99,7 +113,7 @@ class SteepLoss(Loss):
         if not targets.finite:
             raise AssumptionError(
                 f"The change in {self.name} loss grows with the target, so even the guard needs "
-                "target_range: bounds that the target can never leave. Without them, use the "
+                "`target_range`: bounds that the target can never leave. Without them, use the "
                 "absolute or huber loss."
             )
         slopes = [

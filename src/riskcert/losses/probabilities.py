@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from riskcert.base import Floats, InputError, Interval
+from riskcert.base import Floats, InputError, Interval, round_up
 from riskcert.losses.base import Loss, Targets
 from riskcert.losses.margins import Logistic, ScoreZeroOne, Softmax
 
@@ -62,8 +62,8 @@ class Log(Loss):
     def change_range(self, weights: Floats, reaches: Floats) -> Interval:
         kept = max(1 - float(weights.sum()), 0.0)
         return Interval(
-            -math.log(kept + float(weights @ np.exp(reaches))),
-            -math.log(kept + float(weights @ np.exp(-reaches))),
+            -round_up(math.log(kept + float(weights @ np.exp(reaches))), 1.0),
+            round_up(-math.log(kept + float(weights @ np.exp(-reaches))), 1.0),
         )
 
     def on_scores(self, multiclass: bool) -> Loss:
@@ -71,30 +71,35 @@ class Log(Loss):
 
 
 class Brier(Loss):
-    """(p - y)² for one column. For several, half the sum over classes, which agrees on two."""
+    """(p - y)² for two classes; for more, the sum of that over the classes, as in scikit-learn."""
 
     name = "brier"
     target = "class"
     domain = UNIT
     convex = True
 
+    def __init__(self, classes: int = 2) -> None:
+        self.worst = 1.0 if classes == 2 else 2.0
+
+    def for_classes(self, count: int) -> Loss:
+        return Brier(count)
+
     def value(self, y: Targets, prediction: Floats) -> Floats:
         if prediction.ndim == 1:
             return np.square(prediction - y)
         error = prediction.copy()
         error[np.arange(len(y)), y] -= 1
-        # Rows that sum to one only up to rounding could otherwise pass the declared bound.
-        return np.minimum(np.einsum("ij,ij->i", error, error) / 2, 1.0)
+        return np.einsum("ij,ij->i", error, error) * (self.worst / 2)
 
     def bounds(self, targets: Interval) -> Interval:
-        return UNIT
+        return Interval(0.0, self.worst)
 
     def reach(self, incumbent: Floats, candidate: Floats, targets: Interval) -> Floats:
         move = candidate - incumbent
         if move.ndim == 1:
             return np.abs(move) * (1 + np.abs(incumbent + candidate - 1) + np.abs(move))
         slopes = (move - (end * move).sum(axis=1, keepdims=True) for end in (incumbent, candidate))
-        return np.maximum(*(np.abs(slope).max(axis=1) for slope in slopes))
+        return self.worst * np.maximum(*(np.abs(slope).max(axis=1) for slope in slopes))
 
     def on_scores(self, multiclass: bool) -> Loss:
         raise self._lacks("a form on raw scores", "a linear problem")

@@ -1,0 +1,119 @@
+"""A table over arrays that are already in memory, or mapped into it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial, reduce
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from riskcert.base import Floats, InputError, Ints
+from riskcert.data.labels import factorize
+from riskcert.data.parallel import ordered_map
+from riskcert.data.table import CHUNK_ROWS, Chunk, Labels, Request, T
+
+
+def as_column(values: Any, name: str) -> NDArray[Any]:
+    """An array, list, pandas or Polars column as a vector, or a matrix with a row per row."""
+    try:
+        array = np.ma.filled(values.astype(float), np.nan) if np.ma.is_masked(values) else values
+        array = np.asarray(array)
+        if array.dtype == object and array.ndim == 1 and array.size and np.ndim(array[0]):
+            array = np.stack(list(array))
+    except ValueError as error:
+        raise InputError(f"The rows of {name} differ in length: {error}") from None
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim not in (1, 2):
+        raise InputError(f"{name} must have one entry per row, not shape {array.shape}.")
+    return array
+
+
+def as_numbers(array: NDArray[Any], name: str, locate: Callable[[int], str]) -> Floats:
+    try:
+        return np.ascontiguousarray(array, dtype=float)
+    except (TypeError, ValueError):
+        for row, value in enumerate(array):
+            try:
+                np.asarray(value, dtype=float)
+            except (TypeError, ValueError):
+                raise InputError(
+                    f"{name} must hold numbers, but holds {str(value)!r} at {locate(row)}."
+                ) from None
+        raise
+
+
+class ArrayTable:
+    """Named columns of one length."""
+
+    def __init__(self, columns: Mapping[str, Any]) -> None:
+        self._columns = {name: as_column(values, name) for name, values in columns.items()}
+        (first, self._rows), *others = ((name, len(c)) for name, c in self._columns.items())
+        for name, rows in others:
+            if rows != self._rows:
+                raise InputError(
+                    f"{name} has {rows:,} rows but {first} has {self._rows:,}. Every column needs "
+                    "one entry for each row of the holdout, in the same order."
+                )
+        self._labels: dict[str, Labels] = {}
+
+    def is_numeric(self, column: str) -> bool:
+        array = self._columns[column]
+        if array.dtype == object:
+            return not any(isinstance(value, str) for value in array.flat)
+        return array.dtype.kind in "biuf"
+
+    def width(self, column: str) -> int | None:
+        array = self._columns[column]
+        return array.shape[1] if array.ndim == 2 else None
+
+    def class_names(self, column: str) -> None:
+        return None
+
+    def fold(
+        self, request: Request, summarize: Callable[[Chunk], T], merge: Callable[[T, T], T]
+    ) -> T:
+        if self._rows == 0:
+            raise InputError("The holdout has no rows.")
+        for name in {*request.labels, request.group} - {*self._labels, None}:
+            self._labels[str(name)] = factorize(self._columns[str(name)], str(name))
+        parts = self._parts(request.group)
+        return reduce(merge, ordered_map(lambda rows: summarize(self._chunk(request, rows)), parts))
+
+    def _parts(self, group: str | None) -> Iterator[slice | Ints]:
+        count = -(-self._rows // CHUNK_ROWS)
+        cuts = np.arange(count + 1) * self._rows // count
+        if group is None:
+            return (slice(start, stop) for start, stop in pairwise(cuts))
+        codes = self._labels[group].codes
+        order = np.argsort(codes, kind="stable")
+        ends = np.append(0, np.cumsum(np.bincount(codes)))
+        cuts = np.unique(ends[np.searchsorted(ends, cuts)])
+        return (order[start:stop] for start, stop in pairwise(cuts))
+
+    def _chunk(self, request: Request, rows: slice | Ints) -> Chunk:
+        locate = partial(_locate, rows)
+        groups = None if request.group is None else self._labels[request.group].codes[rows]
+        return Chunk(
+            numbers={
+                name: as_numbers(self._columns[name][rows], name, locate)
+                for name in request.numbers
+            },
+            labels={name: _subset(self._labels[name], rows) for name in request.labels},
+            groups=None if groups is None else groups - groups[0],
+            locate=locate,
+        )
+
+
+def _locate(rows: slice | Ints, position: int) -> str:
+    return f"row {rows.start + position if isinstance(rows, slice) else rows[position]}"
+
+
+def _subset(labels: Labels, rows: slice | Ints) -> Labels:
+    codes = labels.codes[rows]
+    present = np.bincount(codes, minlength=len(labels.levels)) > 0
+    if present.all():
+        return Labels(codes, labels.levels)
+    levels = tuple(labels.levels[code] for code in np.flatnonzero(present))
+    return Labels((np.cumsum(present) - 1)[codes], levels)

@@ -1,0 +1,46 @@
+"""In plain words: what a gate certifies, and what it takes on trust."""
+
+from riskcert.base import REAL_LINE
+from riskcert.decisions.gate.rows import Reader
+from riskcert.decisions.gate.settings import Settings
+from riskcert.losses.probabilities import Log
+
+_NOUNS = {"loss": "loss", "score": "score", "zero_one": "error rate", "absolute": "absolute error"}
+
+
+def quantity(reader: Reader) -> str:
+    name, columns = reader.loss.name, reader.columns
+    words = _NOUNS.get(name, f"{name} loss")
+    words = words if name == "zero_one" else f"mean {words}"
+    if columns.weight is not None:
+        words = f"weighted {words}"
+    return words if columns.group is None else f"{words} per group"
+
+
+def assumptions(reader: Reader, settings: Settings) -> tuple[str, ...]:
+    columns, ranges, loss = reader.columns, reader.ranges, reader.loss
+    if columns.group is None:
+        said = ["Rows are independent draws from the population. If they are not, give `groups`."]
+    else:
+        said = [
+            f"The groups in {columns.group} are independent draws from the population. Losses are "
+            "averaged within each group, and groups weigh equally."
+        ]
+    said.append("No model and no setting was chosen by looking at this holdout.")
+    if reader.classes and len(reader.classes) == 2 and reader.classes[1] != "1":
+        said.append(f"Predictions are for the class {reader.classes[1]!r}.")
+    elif reader.classes and len(reader.classes) > 2 and reader.classes[0] != "0":
+        said.append(f"Predictions list the classes as {', '.join(reader.classes)}.")
+    if isinstance(loss, Log):
+        said.append(f"Log loss is -log(p + {loss.floor:g}), for the true class's probability p.")
+    if settings.support is not None:
+        low, high = settings.support
+        said.append(f"Every per-item value in the population lies in [{low:g}, {high:g}].")
+    if settings.max_change is not None:
+        said.append(f"No row's loss changes by more than {settings.max_change:g}.")
+    if settings.target_range is not None and loss.target in ("real", "count"):
+        both = ranges.predictions not in (loss.domain, REAL_LINE)
+        said.append(f"Every target{' and prediction' * both} lies in {ranges.targets}.")
+    if settings.max_weight is not None:
+        said.append(f"No row's weight exceeds {settings.max_weight:g}.")
+    return tuple(said)

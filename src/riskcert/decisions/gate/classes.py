@@ -1,0 +1,96 @@
+"""Which class each label and each prediction stands for."""
+
+import math
+import operator
+from functools import partial
+
+import numpy as np
+
+from riskcert.base import Floats, InputError
+from riskcert.data.labels import canonical, indices_in, ordered_classes
+from riskcert.data.table import Chunk, Request, Table
+from riskcert.decisions.gate.settings import Columns, Settings
+
+MOST_CLASSES = 100_000
+_STAGE = "Reading the labels"
+
+
+def classes_of(table: Table, columns: Columns, settings: Settings, count: int) -> tuple[str, ...]:
+    """The classes, in the order in which the predictions refer to them."""
+    target = str(columns.target)
+    labels = _labels(table, target)
+    named = table.class_names(columns.incumbent)
+    if named and not labels <= set(map(canonical, named)):
+        named = None
+    declared = named if settings.classes is None else settings.classes
+    classes = ordered_classes(labels, count, target, declared)
+    if declared is None and len(labels) == 2 == count and not labels <= {"-1", "0", "1"}:
+        _check_direction(table, target, columns.incumbent, classes)
+    return classes
+
+
+def predicts_labels(table: Table, columns: Columns, settings: Settings) -> bool:
+    """Whether single columns of predictions hold class labels rather than probabilities."""
+    if all(map(table.is_numeric, columns.models)):
+        labels = _labels(table, str(columns.target))
+        labels |= set(map(canonical, () if settings.classes is None else settings.classes))
+        if labels <= {"0", "1"} or not all(label.lstrip("-").isdigit() for label in labels):
+            return False
+        request = Request(numbers=columns.models, stage=_STAGE)
+        if len(labels) <= 2 and table.fold(request, _within_unit, operator.and_):
+            return False
+    if settings.blend:
+        raise InputError("Class labels cannot be blended. Give probabilities, or no `blend=True`.")
+    return True
+
+
+def mistakes(chunk: Chunk, target: str, model: str) -> Floats:
+    """1 where the model's label is not the target's, else 0."""
+    truth, guess = chunk.labels[target], chunk.labels[model]
+    for name, labels in ((target, truth), (model, guess)):
+        for code, level in enumerate(labels.levels):
+            if "." in (label := canonical(level)) and label.lstrip("-").replace(".", "").isdigit():
+                raise InputError(
+                    f"{name} is {level} at {chunk.locate(int(np.argmax(labels.codes == code)))}, "
+                    "which is not a class label. Give labels for every model, or one probability "
+                    "per class."
+                )
+    classes = sorted(set(map(canonical, truth.levels)))
+    return (indices_in(truth, classes) != indices_in(guess, classes)).astype(float)
+
+
+def _labels(table: Table, target: str) -> frozenset[str]:
+    return table.fold(Request(labels=(target,), stage=_STAGE), partial(_levels, target), _union)
+
+
+def _levels(target: str, chunk: Chunk) -> frozenset[str]:
+    return frozenset(map(canonical, chunk.labels[target].levels))
+
+
+def _union(first: frozenset[str], second: frozenset[str]) -> frozenset[str]:
+    if len(first) > MOST_CLASSES:
+        raise InputError(f"The target holds over {MOST_CLASSES:,} classes. Is the loss right?")
+    return first | second
+
+
+def _within_unit(chunk: Chunk) -> bool:
+    return not any(((values < 0) | (values > 1)).any() for values in chunk.numbers.values())
+
+
+def _check_direction(table: Table, target: str, model: str, classes: tuple[str, ...]) -> None:
+    """Sorting two names is only a convention: stop if the incumbent plainly means the other."""
+    request = Request(numbers=(model,), labels=(target,), stage=_STAGE)
+    counts, sums, squares = table.fold(request, partial(_moments, target, model, classes), np.add)
+    means = sums / counts
+    noise = math.sqrt(max(float(((squares / counts - means**2) / counts).sum()), 0.0))
+    if means[1] - means[0] < -2 * noise:
+        raise InputError(
+            f"{model} is lower where {target} is {classes[1]!r}, so it seems to predict "
+            f"{classes[0]!r}. Give `classes` to say which: the predicted class comes last."
+        )
+
+
+def _moments(target: str, model: str, classes: tuple[str, ...], chunk: Chunk) -> Floats:
+    y, values = indices_in(chunk.labels[target], classes), chunk.numbers[model]
+    values = np.nan_to_num(values if values.ndim == 1 else values[:, 1], posinf=0, neginf=0)
+    return np.array([np.bincount(y, values**power, minlength=2) for power in range(3)])

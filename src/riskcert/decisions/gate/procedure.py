@@ -1,0 +1,64 @@
+"""The gate itself: survey the holdout, measure updates, release the best one that is proved."""
+
+import operator
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import islice
+
+from riskcert.base import InputError
+from riskcert.data.table import Table
+from riskcert.decisions.gate.lattice import Update
+from riskcert.decisions.gate.measure import merged
+from riskcert.decisions.gate.result import GateDecision
+from riskcert.decisions.gate.rows import Reader
+from riskcert.decisions.gate.search import Search
+from riskcert.decisions.gate.settings import Columns, Settings
+from riskcert.decisions.gate.survey import survey
+from riskcert.decisions.gate.trial import SliceBounds, Trial
+
+
+def gate_table(table: Table, columns: Columns, settings: Settings) -> GateDecision:
+    """`riskcert.gate` for rows from any source."""
+    reader = Reader.of(table, columns, settings)
+    surveyed = None
+    if settings.blend or reader.ranges.guarded:
+        request = reader.request("Surveying the rows")
+        surveyed = table.fold(request, partial(survey, reader, settings.blend), operator.add)
+    trial = Trial.of(reader, settings, surveyed)
+    rounds: Iterable[list[Update]] = [trial.lattice.vertices]
+    if surveyed and settings.blend:
+        rounds = Search(trial.lattice, reader.loss, surveyed, trial.live).rounds()
+
+    blocked = None
+    for updates in rounds:
+        request = reader.request("Measuring the updates")
+        trial.record(table.fold(request, trial.measure(updates), merged)[None])
+        if surveyed and surveyed.rows != trial.rows:
+            raise InputError("The holdout changed while it was being read. Run the gate again.")
+        ranked = sorted(updates, key=lambda update: _rounded(trial.evidence[update].estimate))
+        for update, slices in _with_slices(table, trial, filter(trial.proves, ranked)):
+            if not any(bounds.blocks for bounds in slices):
+                return GateDecision.of(trial, update, slices, released=True)
+            blocked = blocked or (update, slices)
+    update, slices = blocked or next(_with_slices(table, trial, [trial.closest()]))
+    return GateDecision.of(trial, update, slices, released=False)
+
+
+def _with_slices(
+    table: Table, trial: Trial, updates: Iterable[Update]
+) -> Iterator[tuple[Update, list[SliceBounds]]]:
+    """Each update with its slices, which are measured in growing batches as they are needed."""
+    if not trial.reader.columns.slices:
+        yield from ((update, []) for update in updates)
+        return
+    request = trial.reader.request("Measuring the slices", slices=True)
+    waiting, size = iter(updates), 1
+    while batch := list(islice(waiting, size)):
+        measured = table.fold(request, trial.measure(batch, by_slice=True), merged)
+        yield from ((update, trial.slices(update, measured)) for update in batch)
+        size = min(8 * size, 64)
+
+
+def _rounded(estimate: float) -> float:
+    """Equal updates keep their given order, whatever the order of summation did to the last bits."""
+    return float(f"{estimate:.9e}")

@@ -1,0 +1,59 @@
+"""A subsample that does not depend on the order of the rows, for steering the search.
+
+It keeps the distinct rows with the smallest hashes, each with its total weight. No bound is
+computed from it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from riskcert.base import Floats
+from riskcert.losses.base import Targets
+
+SIZE = 1 << 15
+_ALL = np.uint64(2**64 - 1)
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+Part = Sequence[NDArray[np.generic]]
+"""Hashes, weights, and the columns."""
+
+
+@dataclass(frozen=True)
+class Sketch:
+    parts: tuple[Part, ...]
+    cutoff: np.uint64 = _ALL
+
+    @classmethod
+    def of(cls, weights: Floats, y: Targets, predictions: Sequence[Floats]) -> "Sketch":
+        hashes = y.astype(float).view(np.uint64)
+        for values in predictions:
+            if values.ndim == 2:
+                values = (values * np.sqrt(2.0 + np.arange(values.shape[1]))).sum(axis=1)
+            hashes ^= hashes >> np.uint64(29)
+            hashes += values.view(np.uint64)
+            hashes *= _ODD
+        return cls(([hashes, weights, y, *predictions],))
+
+    def __add__(self, other: "Sketch") -> "Sketch":
+        cutoff = min(self.cutoff, other.cutoff)
+        both = Sketch(self._below(cutoff) + other._below(cutoff), cutoff)
+        return both.compact() if sum(len(part[0]) for part in both.parts) > 2 * SIZE else both
+
+    def _below(self, cutoff: np.uint64) -> tuple[Part, ...]:
+        if cutoff == self.cutoff:
+            return self.parts
+        kept = [np.flatnonzero(part[0] <= cutoff) for part in self.parts]  # type: ignore[operator]
+        return tuple(
+            [column[rows] for column in part] for part, rows in zip(self.parts, kept, strict=True)
+        )
+
+    def compact(self) -> "Sketch":
+        """One part of at most `SIZE` distinct rows."""
+        hashes, weights, *columns = map(np.concatenate, zip(*self.parts, strict=True))
+        hashes, first, place = np.unique(hashes, return_index=True, return_inverse=True)
+        part = [hashes[:SIZE], np.bincount(place, weights)[:SIZE]]
+        part += [column[first[:SIZE]] for column in columns]
+        return Sketch((part,), hashes[SIZE - 1] if hashes.size > SIZE else self.cutoff)

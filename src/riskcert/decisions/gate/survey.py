@@ -1,0 +1,60 @@
+"""The first pass over a holdout: the guards' limits, and what the search for a blend needs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from riskcert.base import Floats
+from riskcert.data.table import Chunk
+from riskcert.decisions.gate.release import reach_of
+from riskcert.decisions.gate.rows import Reader, Rows
+from riskcert.decisions.gate.sketch import Sketch
+
+
+@dataclass(frozen=True)
+class Survey:
+    """`limits` holds each candidate's largest reach, and `ties` how many rows have it.
+
+    `totals` holds the total weight and then each model's total loss; it goes with `sketch`.
+    """
+
+    rows: int
+    limits: Floats
+    ties: Floats
+    totals: Floats
+    sketch: Sketch | None
+
+    def __add__(self, other: "Survey") -> "Survey":
+        limits = np.maximum(self.limits, other.limits)
+        return Survey(
+            self.rows + other.rows,
+            limits,
+            self.ties * (self.limits == limits) + other.ties * (other.limits == limits),
+            self.totals + other.totals,
+            self.sketch + other.sketch if self.sketch and other.sketch else None,
+        )
+
+
+def survey(reader: Reader, blend: bool, chunk: Chunk) -> Survey:
+    rows, loss = reader.rows(chunk), reader.loss
+    limits, ties = np.zeros((2, len(rows.candidates)))
+    if reader.ranges.guarded:
+        for index in range(len(rows.candidates)):
+            reach = candidate_reach(reader, rows, index)
+            limits[index] = limit = reach.max()
+            ties[index] = np.count_nonzero(reach == limit)
+    if not blend:
+        return Survey(len(rows.y), limits, ties, np.zeros(0), None)
+    weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
+    if rows.groups is not None:
+        weights = weights / np.bincount(rows.groups)[rows.groups]
+    focused = [loss.focus(rows.y, values) for values in (rows.incumbent, *rows.candidates)]
+    losses = (np.einsum("i,i", weights, loss.focused_value(rows.y, values)) for values in focused)
+    totals = np.array([weights.sum(), *losses])
+    return Survey(len(rows.y), limits, ties, totals, Sketch.of(weights, rows.y, focused))
+
+
+def candidate_reach(reader: Reader, rows: Rows, index: int) -> np.ndarray:
+    ranges = reader.ranges
+    weights = rows.weights if ranges.guards_weights else None
+    return reach_of(reader.loss, rows.incumbent, rows.candidates[index], ranges.targets, weights)

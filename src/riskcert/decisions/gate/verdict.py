@@ -1,0 +1,224 @@
+"""A gate's decision in plain language."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from textwrap import fill
+from typing import TYPE_CHECKING, NamedTuple
+
+from riskcert.base import printable
+
+if TYPE_CHECKING:
+    from riskcert.decisions.gate.result import GateDecision
+    from riskcert.decisions.gate.trial import SliceBounds
+
+_WIDTH = 96
+
+
+class Listing(NamedTuple):
+    """A table of text. Its first and last columns are words and the others numbers."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+    def __str__(self) -> str:
+        lines = [list(map(printable, line)) for line in (self.header, *self.rows)]
+        first, *widths, _ = (max(map(len, column)) for column in zip(*lines, strict=True))
+        body = (
+            "  ".join(["", name.ljust(first), *map(str.rjust, numbers, widths), word]).rstrip()
+            for name, *numbers, word in lines
+        )
+        return "\n".join([f"{printable(self.title)}:", *body])
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The words of a decision, for the terminal, Markdown and HTML alike."""
+
+    headline: str
+    findings: Sequence[str]
+    listings: Sequence[Listing]
+    assumptions: Sequence[str]
+
+    def __str__(self) -> str:
+        def wrapped(text: str, lead: str = "") -> str:
+            indents = {"initial_indent": lead, "subsequent_indent": " " * len(lead)}
+            return fill(printable(text), _WIDTH, break_on_hyphens=False, **indents)  # type: ignore[arg-type]
+
+        opening = "\n".join(map(wrapped, [self.headline, *self.findings]))
+        assumed = "\n".join(["Assumed:", *(wrapped(line, "  - ") for line in self.assumptions)])
+        return "\n\n".join([opening, *map(str, self.listings), assumed])
+
+
+def describe(weights: Mapping[str, float]) -> str:
+    """A candidate's name, or the shares of a blend."""
+    if list(weights.values()) == [1.0]:
+        return next(iter(weights))
+    shares = [*weights.items(), ("incumbent", 1 - sum(weights.values()))]
+    return " + ".join(f"{100 * weight:.3g}% {name}" for name, weight in shares if weight > 1e-9)
+
+
+def bound_text(value: float, upward: bool, sign: str = "+") -> str:
+    """Three digits of a bound, rounded outward."""
+    if value == 0 or not math.isfinite(value):
+        return f"{value:g}"
+    unit = 10.0 ** (math.floor(math.log10(abs(value))) - 2)
+    return f"{(math.ceil if upward else math.floor)(value / unit) * unit:{sign}.3g}"
+
+
+def interval_cells(estimate: float, lower: float, upper: float) -> list[str]:
+    return [f"{estimate:+.3g}", bound_text(lower, upward=False), bound_text(upper, upward=True)]
+
+
+def verdict(decision: "GateDecision") -> Verdict:
+    if decision.released:
+        headline = f"RELEASE {describe(decision.weights)}"
+        findings = _released(decision)
+    else:
+        headline = "RETAIN the incumbent"
+        findings = _retained(decision)
+    listings = [_candidates(decision)]
+    if decision.slices:
+        findings.append(_slice_rule(decision))
+        listings.append(_slices(decision))
+    return Verdict(headline, findings, listings, decision.assumptions)
+
+
+def _basis(decision: "GateDecision") -> str:
+    rows = f"{decision.n:,} row{'s' * (decision.n != 1)}"
+    if decision._trial.reader.columns.group is not None:
+        rows += f" in {decision.units:,} groups"
+    return f"with {100 * (1 - decision.alpha):.12g}% confidence from {rows}"
+
+
+def _released(decision: "GateDecision") -> list[str]:
+    if decision.upper < 0:
+        size = f"better than the incumbent's by at least {bound_text(-decision.upper, False, '')}"
+    elif decision.upper == 0:
+        size = "no worse than the incumbent's"
+    else:
+        size = f"at most {bound_text(decision.upper, True, '')} worse than the incumbent's"
+    findings = [
+        f"Its {decision.quantity} on the population is proved {size}, {_basis(decision)}. On the "
+        f"holdout it is {abs(decision.estimate):.3g} {'better' if decision.estimate <= 0 else 'worse'}"
+        f" than the incumbent's {_incumbent(decision):.4g}."
+    ]
+    if decision.margin:
+        findings.append(f"That meets the demand that it be {_demand(decision)}.")
+    if decision.guard:
+        findings.append(
+            "Serve it through `apply`. Only the guarded predictor is certified: it keeps the "
+            "incumbent's prediction on rows where the models disagree "
+            f"{'more than' if decision.guard.closed else 'as much as'} they ever did in the holdout."
+        )
+    elif decision.requires_apply:
+        findings.append("Serve it through `apply`: the blend is certified, not its members.")
+    else:
+        findings.append("The candidate itself is certified, so it can ship as it is.")
+    return findings
+
+
+def _incumbent(decision: "GateDecision") -> float:
+    return decision.incumbent_risk * (-1 if decision.release.loss.name == "score" else 1)
+
+
+def _demand(decision: "GateDecision") -> str:
+    margin, relative = decision.margin, decision._trial.settings.relative_margin
+    size = f"{100 * abs(relative):g}% ({abs(margin):.3g})" if relative else f"{abs(margin):g}"
+    if not (margin or relative):
+        return "better"
+    return f"better by at least {size}" if (relative or margin) > 0 else f"at most {size} worse"
+
+
+def _retained(decision: "GateDecision") -> list[str]:
+    trial = decision._trial
+    if not trial.live:
+        return ["Every candidate predicts just what the incumbent does on this holdout."]
+    if decision.upper <= -decision.margin and (
+        blocking := [s for s in decision.slices if s.blocks]
+    ):
+        why = (
+            "proved worse" if blocking[0].meets_margin is None else "not proved to meet the margin"
+        )
+        return [
+            f"{describe(decision.considered)} passes overall, {_basis(decision)}, but is {why} "
+            f"on {_some([f'{s.column} = {s.value}' for s in blocking])}."
+        ]
+    findings = [
+        f"No update is proved {_demand(decision)} in {decision.quantity}, {_basis(decision)}."
+    ]
+    worse = [name for name, bounds in decision.candidates.items() if bounds.proved_worse]
+    if worse:
+        findings.append(f"Proved worse than the incumbent: {_some(worse)}.")
+    if math.isfinite(decision.rows_needed):
+        more = max(decision.rows_needed - decision.n, 0.1 * decision.n, 10)
+        findings.append(
+            f"If the holdout's estimates are right, about {float(f'{more:.2g}'):,.0f} more rows "
+            "would probably settle it. Gating again spends alpha again."
+        )
+        findings += _remedies(decision)
+    elif len(worse) < len(decision.candidates):
+        findings.append("No update looks good enough on the holdout, so more rows may not help.")
+    return findings
+
+
+def _remedies(decision: "GateDecision") -> list[str]:
+    trial = decision._trial
+    loss, grouped = trial.reader.loss, trial.reader.columns.group is not None
+    if trial.tied & set(trial.live) and not grouped:
+        return ["Most rows tie at the guard's limit. Declaring `max_change` would need fewer rows."]
+    if loss.guardable and not (trial.settings.blend or trial.limits or decision.margin < 0):
+        return [
+            "`guard=True` or `blend=True` may need far fewer, if you can serve through `apply`."
+        ]
+    return []
+
+
+def _slice_rule(decision: "GateDecision") -> str:
+    if decision._trial.settings.slice_margin is None:
+        return "A slice that is proved worse blocks a release. That rule certifies no slice."
+    met = sum(not bounds.blocks for bounds in decision.slices)
+    return (
+        f"{met} of the {len(decision.slices)} slices in the holdout are proved to meet the slice "
+        f"margin of {decision._trial.settings.slice_margin:g}; a release needs them all."
+    )
+
+
+def _candidates(decision: "GateDecision") -> Listing:
+    passed = "proved better" if decision.margin == 0 else "meets the margin"
+    rows = [
+        [
+            name,
+            *interval_cells(b.estimate, b.lower, b.upper),
+            passed if b.proved else "proved worse" if b.proved_worse else "not proved",
+        ]
+        for name, b in decision.candidates.items()
+    ]
+    scored = decision.release.loss.name == "score"
+    title = f"{'Drop' if scored else 'Change'} in {decision.quantity} (negative is better)"
+    title += ", each candidate behind its guard" * bool(decision._trial.limits)
+    return Listing(title, ["candidate", "estimate", "lower", "upper", "finding"], rows)
+
+
+def _slices(decision: "GateDecision") -> Listing:
+    def finding(bounds: "SliceBounds") -> str:
+        if bounds.meets_margin:
+            return "meets the margin"
+        return "proved worse" if bounds.proved_worse else "not proved" * bounds.blocks
+
+    rows = [
+        [
+            f"{s.column} = {s.value}",
+            f"{s.n:,}",
+            *interval_cells(s.estimate, s.lower, s.upper),
+            finding(s),
+        ]
+        for s in decision.slices
+    ]
+    header = ["slice", "rows", "estimate", "lower", "upper", "finding"]
+    return Listing(f"Slices under {describe(decision.considered)}", header, rows)
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:5]) + f" and {len(names) - 5} more" * (len(names) > 5)
