@@ -35,8 +35,8 @@ class File:
     """An opened file. Every format but Parquet gives its cells as text, just as they were saved.
 
     `where` holds the words before and after a row's `PLACE` in a message. `rows` is exact for
-    Parquet and otherwise an upper limit. `typed` gives the schema and pieces with the types that
-    the file itself declares, if `pieces` leaves those out.
+    Parquet and otherwise an upper limit. `typed` gives a schema and pieces for copying every
+    column, if the format declares types.
     """
 
     path: Path

@@ -9,7 +9,7 @@ import polars as pl
 
 from riskcert.base import InputError
 from riskcert.data.parallel import ordered_map
-from riskcert.io.tables.base import Held, Piece, Progress, counter, first
+from riskcert.io.tables.base import Held, Piece, Progress, counter
 from riskcert.io.tables.columns import Column, Converted
 from riskcert.io.tables.source import Source
 from riskcert.io.tables.store import Stacked, Store, bucket_count, by_hash, scatter
@@ -168,7 +168,8 @@ def _note_differences(
             close = np.isclose(a, b, _TOLERANCE, 0, equal_nan=True) & ((a % 1 != 0) | (a == b))
             differ = differ & ~(close & ~(abs(a) >= 2.0**53)).all(axis=1)
     places = rows[one.source.places.key]
-    if (row := first(pl.Series(differ) & (places == places.filter(differ).min()))) is not None:
+    if differ.any():
+        row = int(np.flatnonzero(differ)[places.to_numpy()[differ].argmin()])
         cells = [
             f"{shown[row : row + 1].to_list()[0]!r} in "
             f"{column.source.places.describe(rows[column.source.places.key][row])}"

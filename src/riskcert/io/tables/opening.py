@@ -72,7 +72,7 @@ def _refuse_totals(source: Source) -> None:
             above, last = numbers[:-1], numbers[-1]
             if not np.isfinite(numbers).all() or abs(last - above.sum()) > 1e-3 * abs(last):
                 return
-            sums += np.count_nonzero(above) > 3
+            sums += int(np.count_nonzero(above) > 3)
     if sums > 1:
         place = source.places.locator(source.pieces[-1])(-1)
         raise InputError(f"The last row, in {place}, holds the totals of the others. Delete it.")

@@ -16,6 +16,9 @@ PIECE_ROWS = 1 << 20
 _PIECE_COLUMNS = 8
 """A piece has fewer rows when more columns than this are used."""
 
+_PIECE_ROW_BYTES = 128
+"""A piece of all columns has fewer rows when a row may take more memory than this."""
+
 
 @dataclass(frozen=True)
 class ParquetPiece:
@@ -46,15 +49,22 @@ def open_parquet(path: Path, wanted: Sequence[str]) -> File:
     while step > CHUNK_ROWS and rows < 4 * step:  # A small file still occupies several cores.
         step //= 2
     size = path.stat().st_size
+    row_bytes = 8 * len(schema) + 4 * size // max(rows, 1)
+    narrow = max(PIECE_ROWS >> (row_bytes // _PIECE_ROW_BYTES).bit_length(), 1)
+
+    def pieces(step: int) -> list[ParquetPiece]:
+        return [
+            ParquetPiece(path.absolute(), size, start, min(step, rows - start))
+            for start in range(0, rows, step)
+        ]
+
     return File(
         path=path,
         schema=schema,
-        pieces=[
-            ParquetPiece(path.absolute(), size, start, min(step, rows - start))
-            for start in range(0, rows, step)
-        ],
+        pieces=pieces(step),
         rows=rows,
         where=("row ", f" of {path}"),
+        typed=lambda: (schema, pieces(narrow)),
     )
 
 

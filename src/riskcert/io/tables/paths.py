@@ -34,6 +34,13 @@ class Listing:
         pairs = (unquote(part).split("=", 1) for part in folders if "=" in part)
         return {key: None if cell == "__HIVE_DEFAULT_PARTITION__" else cell for key, cell in pairs}
 
+    def would_list(self, path: Path) -> bool:
+        """Whether a new file at `path` would be among these the next time."""
+        source, new = _expand(self.text), path.resolve()
+        if source.is_dir():
+            return new.is_relative_to(source.resolve())
+        return self.folder is not None and new.match(str(source.resolve()))
+
 
 def list_files(source: str) -> Listing:
     """The files that `PATH` or `NAME=PATH` stands for, where PATH is a file, folder or glob."""

@@ -54,7 +54,8 @@ class FilePiece:
         cells = {}
         for key in columns:
             if key not in self.names:
-                cells[key] = pl.repeat(self.constants.get(key), len(frame), dtype=str, eager=True)
+                constant = pl.Series([self.constants.get(key)], dtype=pl.String)
+                cells[key] = constant.new_from_index(0, len(frame))
             elif self.names[key] == PLACE:
                 cells[key] = frame[PLACE] + self.file * _FILE_STRIDE
             else:
@@ -131,7 +132,7 @@ class Source:
 
         def visit(piece: Piece) -> tuple[Piece, int, dict[str, Survey]]:
             frame = piece.read([*keys, self.places.key])
-            surveys = self._survey(frame, keys if self.is_text else [])
+            surveys = {key: self._survey(frame, key) for key in keys if self.is_text}
             return Held(frame) if self.small else piece, len(frame), surveys
 
         visits, done = [], 0
@@ -143,24 +144,18 @@ class Source:
         for key in keys if self.is_text else []:
             self._surveys[key] = notation.combined(surveys[key] for *_, surveys in visits)
 
-    def _survey(self, frame: pl.DataFrame, keys: Iterable[str]) -> dict[str, Survey]:
-        places = frame[self.places.key]
-        return {key: notation.survey(frame[key].cast(pl.String), places) for key in keys}
-
-    def survey(self, keys: Sequence[str], pieces: Sequence[Piece]) -> dict[str, Survey]:
-        """The forms that the cells of each column take."""
-
-        def visit(piece: Piece) -> dict[str, Survey]:
-            return self._survey(piece.read([*new, self.places.key]), new)
-
-        if new := [key for key in keys if key not in self._surveys]:
-            parts = list(ordered_map(visit, pieces))
-            self._surveys |= {key: notation.combined(part[key] for part in parts) for key in new}
-        return {key: self._surveys[key] for key in keys}
+    def _survey(self, frame: pl.DataFrame, key: str) -> Survey:
+        return notation.survey(frame[key].cast(pl.String), frame[self.places.key])
 
     def notation(self, key: str) -> Notation:
         """How the cells of a column that is stored as text read as numbers."""
-        own = self.survey([key], self.pieces)[key]
+
+        def visit(piece: Piece) -> Survey:
+            return self._survey(piece.read([key, self.places.key]), key)
+
+        if key not in self._surveys:
+            self._surveys[key] = notation.combined(ordered_map(visit, self.pieces))
+        own = self._surveys[key]
         others = [self._surveys[other] for other in self.types if other != key and self.is_text]
         name, separator = key.removeprefix(self.prefix), self.files[0].separator
         return notation.decide(name, own, others, separator, self.places.describe)

@@ -34,7 +34,7 @@ def _tidy(text: pl.Series) -> pl.Series:
     text = text.str.strip_chars().str.normalize("NFC")
     lower = text.str.to_lowercase()
     text = lower.zip_with(lower.is_in(["true", "false"]), text)
-    text = text.str.replace(r"^(-?(?:0|[1-9][0-9]*))[.,]0+$", "$1")
+    text = text.str.replace(r"^(-?(?:0|[1-9][0-9]*))[.,](?:00?|0{4,})$", "$1")  # Not 1,000.
     if (powers := text.str.contains(r"^-?[0-9]\.[0-9]+[eE][-+][0-9]+$")).any():
         numbers = text.cast(pl.Float64, strict=False)
         text = spelled(numbers).zip_with(powers & (numbers.abs() < EXACT), text)

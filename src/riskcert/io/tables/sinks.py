@@ -1,0 +1,113 @@
+"""Writing a stream of frames, which all have one schema, in each format."""
+
+import datetime
+import math
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from functools import partial
+from itertools import chain
+from typing import Any, BinaryIO
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from riskcert.base import InputError
+from riskcert.io.tables.spelling import spelled
+
+Sink = Callable[[Iterator[pl.DataFrame], BinaryIO], None]
+
+SHEET_ROWS = (1 << 20) - 1
+_SHEET_COLUMNS = 1 << 14
+_CELL_LETTERS = (1 << 15) - 1
+_SHEET_DIGITS = 15
+
+
+def _parquet(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    head, failures = next(frames), []
+
+    def source(*_: object) -> Iterator[pl.DataFrame]:
+        try:
+            yield from chain([head], frames)
+        except Exception as error:  # Polars would report it as an error of its own.
+            failures.append(error)
+
+    register_io_source(source, schema=head.schema).sink_parquet(file)
+    if failures:
+        raise failures[0]
+
+
+def _delimited(separator: str, frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    for number, frame in enumerate(frames):
+        _flat(frame).write_csv(file, separator=separator, include_header=not number)
+
+
+def _json_lines(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    for frame in frames:
+        binary = [spelled(cells) for cells in frame if cells.dtype == pl.Binary]
+        frame.with_columns(binary).write_ndjson(file)
+
+
+def _workbook(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(file, {"constant_memory": True, "use_zip64": True}) as book:
+        sheet, row = book.add_worksheet(), 0
+        styles = {
+            datetime.date: book.add_format({"num_format": "yyyy-mm-dd"}),
+            datetime.datetime: book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"}),
+        }
+        sheet.freeze_panes(1, 0)
+        for frame in frames:
+            if frame.width > _SHEET_COLUMNS:
+                raise InputError(f"A sheet holds {_SHEET_COLUMNS:,} columns. Write .parquet.")
+            for cells in chain([] if row else [frame.columns], _flat(frame).iter_rows()):
+                for column, cell in enumerate(cells):
+                    if isinstance(cell, str) and len(cell) > _CELL_LETTERS:
+                        raise InputError(
+                            f"Column {frame.columns[column]!r} holds {len(cell):,} characters in "
+                            f"data row {row}, and a cell takes {_CELL_LETTERS:,}. Write .parquet."
+                        )
+                    _write_cell(sheet, row, column, cell, styles)
+                row += 1
+
+
+def _write_cell(sheet: Any, row: int, column: int, cell: Any, styles: dict[Any, Any]) -> None:
+    """Text is never a formula, link or number, and what a sheet would round is written as text."""
+    if isinstance(cell, bool):
+        sheet.write_boolean(row, column, cell)
+    elif math.isfinite(cell) if isinstance(cell, float) else _fits(cell):
+        sheet.write_number(row, column, cell)
+    elif type(cell) in styles and cell.year > 1900 and getattr(cell, "tzinfo", None) is None:
+        sheet.write_datetime(row, column, cell, styles[type(cell)])
+    elif cell is not None:
+        text = str(cell)
+        if text.startswith("<r>") and text.endswith("</r>"):  # The writer would take it for XML.
+            sheet.write_rich_string(row, column, text[0], text[1], text[2:])
+        else:
+            sheet.write_string(row, column, text)
+
+
+def _fits(cell: Any) -> bool:
+    if isinstance(cell, Decimal):
+        return len(cell.normalize().as_tuple().digits) <= _SHEET_DIGITS
+    return isinstance(cell, int) and abs(cell) < 10**_SHEET_DIGITS
+
+
+def _flat(frame: pl.DataFrame) -> pl.DataFrame:
+    """Lists and records as JSON text, and the other values that have no cell as text."""
+    texts = [spelled(cells) for cells in frame if cells.dtype in (pl.Binary, pl.Duration)]
+    for cells in (cells for cells in frame if cells.dtype.is_nested()):
+        wrapped = cells.alias("v").to_frame().to_struct().struct.json_encode()
+        text = wrapped.str.strip_prefix('{"v":').str.strip_suffix("}")
+        texts.append(text.replace("null", None).alias(cells.name))
+    return frame.with_columns(texts)
+
+
+SINKS: dict[str, Sink] = {
+    ".parquet": _parquet,
+    ".csv": partial(_delimited, ","),
+    ".tsv": partial(_delimited, "\t"),
+    ".jsonl": _json_lines,
+    ".ndjson": _json_lines,
+    ".xlsx": _workbook,
+}
