@@ -11,6 +11,10 @@ from .decisions.gate.arrays import gate as gate
 from .decisions.gate.release import Guard as Guard
 from .decisions.gate.release import Release as Release
 from .decisions.gate.result import GateDecision as GateDecision
+from .decisions.step.path import safe_path as safe_path
+from .decisions.step.result import PathDecision as PathDecision
+from .decisions.step.result import StepDecision as StepDecision
+from .decisions.step.single import safe_step as safe_step
 from .losses import Loss as Loss
 from .regions import Ball as Ball
 from .regions import Finite as Finite

@@ -1,0 +1,109 @@
+"""Where rows can lie, and so how much one row's loss can change under a step."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from riskcert.bands.inputs import NORM_SLACK, Matrix, squared_norms
+from riskcert.bands.linear import LinearProblem
+from riskcert.base import REAL_LINE, AssumptionError, Bools, Floats, Interval
+
+DENSE_UP_TO = 256
+"""With more features than this, no full matrix of their second moments is formed."""
+
+
+@dataclass(frozen=True, eq=False)
+class Envelope:
+    """The rows x with ‖R⁻¹(x / scale)‖ <= `limit` whose incumbent score lies in `scores`.
+
+    `root` is the lower triangular R, or None for the identity. A declared `norm_bound` is the
+    envelope with unit scales. A guard is an envelope that is enforced instead of assumed.
+    """
+
+    limit: float
+    scale: Floats
+    root: Floats | None
+    scores: Interval
+
+    @classmethod
+    def declared(cls, problem: LinearProblem) -> "Envelope":
+        limit = problem.declared_norm_bound()
+        most = limit * (1 + 2 * NORM_SLACK) * float(np.linalg.norm(problem.theta))
+        return cls(limit, np.ones(len(problem.theta)), None, Interval(-most, most))
+
+    @classmethod
+    def around(cls, pilot: LinearProblem, units: int) -> "Envelope":
+        """An ellipsoid that holds most rows like the pilot's, whatever their scales.
+
+        The more `units` there are to certify with, the less a wide one costs, so the more it holds.
+        """
+        pilot = pilot.take(slice(max(pilot.units * 20_000 // pilot.n, 2)))
+        features = len(pilot.theta)
+        # The shape comes from some rows and the limit from others, as new rows look farther out.
+        half = (pilot.units + 1) // 2
+        shaping, sizing = pilot.take(slice(half)), pilot.take(slice(pilot.units - half, None))
+        X = shaping.X.astype(float, copy=False)
+        used = np.asarray((X != 0).sum(axis=0))
+        scale = np.sqrt(np.asarray((X * X).sum(axis=0)) / np.maximum(used, 1))
+        scale[scale == 0] = np.median(scale[scale > 0]) if scale.any() else 1.0
+        root = None
+        if features <= min(DENSE_UP_TO, shaping.n):
+            moments = dense(X.T @ X) / np.outer(scale, scale)
+            root = np.linalg.cholesky((moments + 2 * np.eye(features)) / shaping.n)
+        reach = cls(1.0, scale, root, REAL_LINE).reach(sizing.X)
+        most, every = 1.4 * np.quantile(reach, [0.9, 1.0])
+        limit = float(np.clip(0.1 * math.sqrt(units), most, every)) or 1.0
+        if math.isfinite(pilot.loss.lipschitz) or pilot.loss.bounds(REAL_LINE).finite:
+            return cls(limit, scale, root, REAL_LINE)
+        low, high = map(float, np.quantile(pilot.scores, [0.01, 0.99]))
+        room = (high - low) / 4
+        return cls(limit, scale, root, Interval(low - room, high + room))
+
+    def reach(self, X: Matrix) -> Floats:
+        """Each row's length in the envelope's units, to compare with `limit`."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self.root is None:
+                return np.sqrt(squared_norms(X * (1 / self.scale)))
+            return np.sqrt(squared_norms(X @ (np.linalg.inv(self.root) / self.scale).T))
+
+    def holds(self, X: Matrix, scores: Floats) -> Bools:
+        """Which of these rows, with these incumbent scores, lie inside."""
+        within = (self.scores.low <= scores) & (scores <= self.scores.high)
+        return (self.reach(X) <= self.limit) & within.reshape(len(scores), -1).all(axis=1)
+
+    def form(self) -> Floats:
+        """The matrix A, or its diagonal, with (x·v)² <= vᵀAv for every row inside."""
+        scale = self.limit * self.scale
+        return scale**2 if self.root is None else self.root @ self.root.T * np.outer(scale, scale)
+
+    def slope(self, problem: LinearProblem, move: float) -> float:
+        """A bound on the loss's slope at scores within `move` of the incumbent's."""
+        loss = problem.loss
+        if math.isfinite(loss.lipschitz):
+            return loss.lipschitz
+        scores = Interval(self.scores.low - move, self.scores.high + move)
+        slope = loss.derivative_range(1, scores, problem.target_range).magnitude
+        if math.isinf(slope) and not problem.target_range.finite and loss.target != "sign":
+            raise AssumptionError(
+                f"The change in {loss.name} loss grows with the target, so a step needs "
+                "target_range=(low, high): bounds that the target can never leave. Without them, "
+                "use the absolute or huber loss."
+            )
+        return slope
+
+    def moves(self, steps: Floats) -> Floats:
+        """For each flat step, a bound on the norm of any inside row's change in scores."""
+        shaped = steps.reshape(len(steps), len(self.scale), -1) * self.scale[:, None]
+        if self.root is not None:
+            shaped = self.root.T @ shaped
+        if shaped.shape[2] == 1:
+            lengths = np.linalg.norm(shaped[:, :, 0], axis=1)
+        else:
+            lengths = np.linalg.norm(shaped, ord=2, axis=(1, 2))
+        return self.limit * (1 + 2 * NORM_SLACK) * lengths
+
+
+def dense(matrix: Any) -> Floats:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()

@@ -1,0 +1,243 @@
+"""Proposing steps from the rows seen so far. A poor proposal costs rows, never validity."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from riskcert.bands.inputs import Matrix
+from riskcert.bands.linear import LinearProblem
+from riskcert.base import Floats, Ints
+from riskcert.decisions.step.envelope import Envelope
+from riskcert.decisions.step.metric import Metric
+from riskcert.losses import Loss, as_loss
+from riskcert.losses.base import Targets
+from riskcert.regions import Region
+
+_KEPT_VALUES, _KEPT_ROWS = 1 << 22, 1 << 14
+_PROBES = 12  # Sums of the gradients under random signs, which measure their noise.
+_RIDGE = 2.0  # Times the largest squared change in loss, over the horizon.
+_PROVABLE = 8.0  # A gain under this many ranges per horizon is unlikely to be proved.
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """`cautious` follows the gradient at the incumbent; `ambitious` goes on to the optimum.
+
+    Both are multiplied by `shrink`, the estimated share of the squared gradient that is signal,
+    and may lie outside the region. `clarity` is the ratio of signal to noise per unit seen.
+    """
+
+    cautious: Floats
+    ambitious: Floats
+    shrink: float
+    clarity: float
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """Rows held in memory. `slopes` are the loss's derivatives at the incumbent's `scores`."""
+
+    X: Matrix
+    y: Targets
+    scores: Floats
+    slopes: Floats
+    weights: Floats
+    unit: Ints
+
+    @property
+    def units(self) -> int:
+        return int(self.unit.max()) + 1
+
+    def pull(self, slopes: Floats) -> Floats:
+        """The sum of the rows' gradients, flat."""
+        return np.ravel(self.X.T @ (slopes.T * self.weights).T)
+
+    def __add__(self, other: "_Rows") -> "_Rows":
+        if isinstance(self.X, np.ndarray) and isinstance(other.X, np.ndarray):
+            X = np.vstack([self.X, other.X])
+        else:
+            from scipy.sparse import csr_array, vstack
+
+            X = vstack([csr_array(self.X), csr_array(other.X)], format="csr")
+        columns = ("y", "scores", "slopes", "weights")
+        y, *rest = (np.concatenate([getattr(self, c), getattr(other, c)]) for c in columns)
+        return _Rows(X, y, *rest, np.append(self.unit, other.unit + self.units))  # type: ignore[call-arg]
+
+
+class Learner:
+    """Reads each row once. The gradient uses every row; the curvature, a bounded number of them.
+
+    `horizon` is the number of units there will be in all. The ridge that it sets keeps proposals
+    out of directions in which the envelope is too wide for that many units to prove anything.
+    """
+
+    def __init__(
+        self, problem: LinearProblem, region: Region, envelope: Envelope, horizon: int
+    ) -> None:
+        self.region, self.horizon = region, horizon
+        self.shape, self.d = problem.theta.shape, problem.d
+        self.loss = _surrogate(problem)
+        slope = envelope.slope(problem, 0.0) if self.loss is problem.loss else 1.0
+        self.ridge = _RIDGE * min(slope, 1e30) ** 2 * envelope.form() / horizon
+        self.seen = 0
+        self._total = np.zeros(self.d)
+        self._parts: list[_Rows] = []
+        self._room = 1.0
+        self._measured_on = 0
+        self._length = 1.0
+
+    def see(self, part: LinearProblem) -> Floats:
+        """Take in a chunk of rows, and return their slopes."""
+        unit = np.arange(part.n) if part.groups is None else part.groups
+        weights = np.ones(part.n) if part.weights is None else part.weights
+        if part.groups is not None:
+            weights = weights / np.bincount(unit)[unit]
+        slopes = self.loss.derivative(part.y, part.scores, 1)
+        rows = _Rows(part.X, part.y, part.scores, slopes, weights, unit)
+        self._total += rows.pull(slopes)
+        self.seen += part.units
+        if self._room > 0:
+            self._parts.append(rows)
+            self._room -= max(rows.X.size / _KEPT_VALUES, part.n / _KEPT_ROWS)
+        return slopes
+
+    def study(self, problem: LinearProblem) -> "Learner":
+        for part in problem.chunks():
+            self.see(part)
+        return self
+
+    @property
+    def kept(self) -> _Rows:
+        while len(self._parts) > 1:
+            self._parts = [self._parts[0] + self._parts[1], *self._parts[2:]]
+        return self._parts[0]
+
+    def propose(self) -> Proposal:
+        kept = self.kept
+        if kept.units > 1.3 * self._measured_on:
+            self._measure(kept)
+        gradient, noise = self._total / self.seen, self._noise / self.seen
+        # Plan for at least the weakest signal that the horizon could prove.
+        least = (8 + 3 * math.sqrt(self._freedom)) / self._freedom * self.seen / self.horizon
+        ratio = max(float(gradient @ self.metric.solve(gradient)) / noise - 1, least)
+        shrink = ratio / (1 + ratio)
+        steps = self._descend(gradient, noise, shrink) or [np.zeros(self.d)]
+        return Proposal(shrink * steps[0], shrink * steps[-1], shrink, ratio / self.seen)
+
+    def _descend(self, gradient: Floats, noise: float, shrink: float) -> list[Floats]:
+        """Conjugate gradient iterates, until they fit noise or grow too long to be proved."""
+        kept = self.kept
+        # On the kept rows, this tilt makes the objective's gradient at zero that of all rows.
+        tilt = gradient - kept.pull(kept.slopes) / kept.units
+        steps: list[Floats] = []
+        step = direction = np.zeros(self.d)
+        scores, gain, last = kept.scores, 0.0, math.inf
+        for _ in range(8):
+            steepest = -self.metric.solve(gradient)
+            size = -float(gradient @ steepest)
+            direction = steepest + size / last * direction
+            promise, last = -float(gradient @ direction), size
+            if not (promise > 0 and size > (noise / 2 if steps else 0.0)):
+                break
+            moves = kept.X @ direction.reshape(self.shape)
+            length = self._line_search(scores, moves, direction, promise, float(tilt @ direction))
+            step, scores = step + length * direction, scores + length * moves
+            gain += promise * length / 2
+            if steps and shrink * gain * self.horizon < _PROVABLE * self._range(step):
+                break
+            steps.append(step)
+            gradient = tilt + kept.pull(self.loss.derivative(kept.y, scores, 1)) / kept.units
+        return steps
+
+    def _range(self, step: Floats) -> float:
+        """About the largest change in loss that the envelope allows under `step`."""
+        columns = step.reshape(len(self.ridge), -1)
+        ridged = self.ridge @ columns if self.ridge.ndim == 2 else self.ridge[:, None] * columns
+        return math.sqrt(max(float(np.vdot(columns, ridged)), 0.0) * self.horizon / _RIDGE)
+
+    def changes(self, steps: Floats) -> Floats:
+        """The kept units' changes in (surrogate) loss: shape (m, units)."""
+        kept = self.kept
+        before = self.loss.value(kept.y, kept.scores)
+        after = (
+            self.loss.value(kept.y, kept.scores + kept.X @ step.reshape(self.shape))
+            for step in steps
+        )
+        return np.array([np.bincount(kept.unit, kept.weights * (one - before)) for one in after])
+
+    def ladder(self, proposal: Proposal) -> Floats:
+        """A short, a middling and a full step of the region. The short one is proved soonest."""
+        steps = 0.2 * proposal.cautious, 0.55 * proposal.cautious, proposal.ambitious
+        return np.array([self.fit_in(step) for step in steps])
+
+    def fit_in(self, step: Floats) -> Floats:
+        """A step of the region that resembles `step`; the null step if none is found."""
+        step = self.metric.nearest(step)
+        if self.region.feasible is None or self.region.contains(step[None])[0]:
+            return step
+        # `feasible` only answers yes or no: try shorter steps, and adding one axis at a time.
+        fractions = 0.7 ** np.arange(12)[:, None]
+        gradient, span = self._total / self.seen, self.metric.span
+        size, slope = (step, gradient) if span is None else (step @ span, gradient @ span)
+        built = np.zeros(self.d)
+        for axis in np.argsort(size * slope)[:256]:
+            along = np.eye(1, self.d, axis)[0] if span is None else span[:, axis]
+            tries = built + fractions * size[axis] * along
+            built = np.vstack([tries[self.region.contains(tries)], built])[0]
+        tries = np.vstack([fractions * step, fractions * built, 0 * step])
+        tries = tries[self.region.contains(tries)]
+        return tries[self.changes(tries).mean(axis=1).argmin()]
+
+    def _measure(self, kept: _Rows) -> None:
+        """Set the metric, and the size and degrees of freedom of one unit's noise in it."""
+        self._measured_on = units = kept.units
+        steepness = np.square(kept.slopes).reshape(len(kept.y), -1).mean(axis=1)
+        weights = kept.weights * (steepness + np.average(steepness, weights=kept.weights + 1e-300))
+        weights *= len(weights) / units / 2
+        prior = min(len(self.ridge), self.region.dimension(self.d)) / len(weights) / 4
+        self.metric = Metric(kept.X, weights, self.ridge, self.region, self.d, prior)
+        signs = np.random.default_rng(0).integers(2, size=(units, _PROBES))[kept.unit] * 2.0 - 1
+        flipped = (signs * kept.weights[:, None])[:, :, None] * kept.slopes.reshape(
+            len(signs), 1, -1
+        )
+        sums = (kept.X.T @ flipped.reshape(len(signs), -1)).reshape(self.shape[0], _PROBES, -1)
+        probes = sums.transpose(1, 0, 2).reshape(_PROBES, -1)
+        products = probes @ np.array([self.metric.solve(probe) for probe in probes]).T / units
+        self._noise = max(float(np.trace(products)) / _PROBES, 1e-150)
+        overlap = np.square(products[np.triu_indices(_PROBES, 1)] / self._noise).mean()
+        self._freedom = 1 / min(max(float(overlap), 1 / self.d), 1.0)
+
+    def _line_search(
+        self, scores: Floats, moves: Floats, direction: Floats, promise: float, tilt: float
+    ) -> float:
+        """Roughly where the objective stops falling, given that it starts with slope -promise."""
+        kept = self.kept
+        weighted = (moves.T * (kept.weights / kept.units)).T
+        farthest = 30 * self.region.radius / float(np.linalg.norm(direction))
+        low, high, at_low, at_high = 0.0, math.inf, -promise, math.inf
+        length = min(self._length, farthest)
+        for _ in range(40):
+            slopes = self.loss.derivative(kept.y, scores + length * moves, 1)
+            slope = tilt + float(np.vdot(slopes, weighted))
+            if abs(slope) < 0.1 * promise or (slope < 0 and length == farthest):
+                break
+            if slope < 0:
+                low, at_low = length, slope
+            else:
+                high, at_high = length, slope if slope < math.inf else math.inf
+            if high < 1.1 * low:
+                break
+            if math.isinf(high):
+                length = min(length * promise / max(promise + slope, promise / 4), farthest)
+            else:
+                length = low + (high - low) * min(max(at_low / (at_low - at_high), 0.2), 0.8)
+        self._length = length
+        return length
+
+
+def _surrogate(problem: LinearProblem) -> Loss:
+    """A loss with useful derivatives: the problem's own, or log loss in place of an error rate."""
+    if problem.loss.convex or problem.loss.target not in ("sign", "class"):
+        return problem.loss
+    return as_loss("log").on_scores(multiclass=problem.theta.ndim == 2)
