@@ -15,9 +15,12 @@ from .decisions.step.path import safe_path as safe_path
 from .decisions.step.result import PathDecision as PathDecision
 from .decisions.step.result import StepDecision as StepDecision
 from .decisions.step.single import safe_step as safe_step
+from .io.release import load_release as load_release
+from .io.release import save_release as save_release
 from .losses import Loss as Loss
 from .regions import Ball as Ball
 from .regions import Finite as Finite
 from .regions import Hull as Hull
+from .report.html import save_report as save_report
 
 __version__: str

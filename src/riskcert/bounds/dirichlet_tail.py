@@ -83,7 +83,7 @@ class Exceedance:
         step = 2 * math.pi / period
         nodes, beyond = _cut_off(fading, weights, step, start=6 / spread, depth=depth)
 
-        y = step * np.arange(nodes + 1)
+        y: Floats = step * np.arange(nodes + 1, dtype=float)
         z = a + 1j * y
         blocks = np.array_split(y, 1 + y.size * tilted.size // _BLOCK)
         log_terms = np.concatenate([_log_factors(block, tilted, self.counts) for block in blocks])

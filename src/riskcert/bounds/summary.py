@@ -134,10 +134,10 @@ class Summary:
         return heavy._joined(_summarize(loose, both.crowd))
 
     def _joined(self, other: "Summary") -> "Summary":
-        values, counts = (self.values, self.counts)
+        values, counts = self.values, self.counts
         if other.values.size:
             values, place = np.unique(np.append(values, other.values), return_inverse=True)
-            counts = np.bincount(place, np.append(counts, other.counts))
+            counts = np.bincount(place, np.append(counts, other.counts)).astype(float)
         bulk = self.bulk + other.bulk if self.bulk and other.bulk else self.bulk or other.bulk
         return Summary(values, counts, bulk, max(self.crowd, other.crowd))
 

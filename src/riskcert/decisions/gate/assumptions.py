@@ -23,8 +23,9 @@ def assumptions(reader: Reader, settings: Settings) -> tuple[str, ...]:
         said = ["Rows are independent draws from the population. If they are not, give `groups`."]
     else:
         said = [
-            f"The groups in {columns.group} are independent draws from the population. Losses are "
-            "averaged within each group, and groups weigh equally."
+            f"Rows that share a value of {columns.group!r} form a group, and groups are "
+            "independent draws from the population. Losses are averaged within each group, and "
+            "groups weigh equally."
         ]
     said.append("No model and no setting was chosen by looking at this holdout.")
     if reader.classes and len(reader.classes) == 2 and reader.classes[1] != "1":

@@ -80,7 +80,9 @@ def _within_unit(chunk: Chunk) -> bool:
 def _check_direction(table: Table, target: str, model: str, classes: tuple[str, ...]) -> None:
     """Sorting two names is only a convention: stop if the incumbent plainly means the other."""
     request = Request(numbers=(model,), labels=(target,), stage=_STAGE)
-    counts, sums, squares = table.fold(request, partial(_moments, target, model, classes), np.add)
+    counts, sums, squares = table.fold(
+        request, partial(_moments, target, model, classes), operator.add
+    )
     means = sums / counts
     noise = math.sqrt(max(float(((squares / counts - means**2) / counts).sum()), 0.0))
     if means[1] - means[0] < -2 * noise:

@@ -1,7 +1,7 @@
 """The updates that a gate may consider, and each one's share of alpha, fixed before any data.
 
 A *ray* mixes the candidates in whole-number proportions. An update goes some sixteenths of the
-way from the incumbent along a ray. Simple rays and round lengths get larger shares.
+way from the incumbent along a ray. Simple rays, and round lengths, get larger shares.
 """
 
 import math
@@ -37,10 +37,14 @@ class Update(NamedTuple):
 
 @dataclass(frozen=True)
 class Lattice:
-    """Shares sum to at most one over rays, and over the lengths of each ray."""
+    """Shares sum to at most one over rays, and over the lengths of each ray.
+
+    If `nested`, one test of the sign serves a whole ray, so no length needs to be favoured.
+    """
 
     candidates: int
     blend: bool
+    nested: bool = False
 
     @property
     def vertices(self) -> list[Update]:
@@ -60,5 +64,5 @@ class Lattice:
         return share + _EVEN_MIX * (size == len(ray) == count)
 
     def share(self, update: Update) -> float:
-        length = _LENGTH_SHARES[math.gcd(update.steps, STEPS)] if self.blend else 1.0
-        return self.ray_share(update.ray) * length
+        length = 1 / STEPS if self.nested else _LENGTH_SHARES[math.gcd(update.steps, STEPS)]
+        return self.ray_share(update.ray) * (length if self.blend else 1.0)

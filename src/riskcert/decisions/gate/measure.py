@@ -174,7 +174,7 @@ class _Units:
 
     def means(self, values: Floats) -> Floats:
         chosen = values[self.rows]
-        if self.codes is None:
+        if self.codes is None or self.sizes is None:
             return chosen
         return np.clip(np.bincount(self.codes, chosen) / self.sizes, chosen.min(), chosen.max())
 

@@ -60,5 +60,5 @@ def _with_slices(
 
 
 def _rounded(estimate: float) -> float:
-    """Equal updates keep their given order, whatever the order of summation did to the last bits."""
+    """Equal updates keep their given order, whatever summation did to the last bits."""
     return float(f"{estimate:.9e}")

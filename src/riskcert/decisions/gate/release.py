@@ -74,15 +74,19 @@ class Release:
         base = as_column(incumbent, "incumbent")
         used = {name: self._column(candidates, name, base.shape) for name in self.weights}
         if not self.requires_apply or not len(base):
-            return np.array(next(iter(used.values()), base))
+            name, values = next(iter(used.items()), ("incumbent", base))
+            if values.dtype.kind == "f":
+                check_range(values, REAL_LINE, name, locate, "")
+            return values.copy()
         base = self._checked(base, "incumbent", locate)
         used = {name: self._checked(values, name, locate) for name, values in used.items()}
         blend = mix(base, [(self.weights[name], values) for name, values in used.items()])
         served = np.clip(blend, *self.loss.domain)
         if self.guard:
             weights = self._row_weights(sample_weight, len(base), locate)
+            loss = self.loss.for_classes(base.shape[1] if base.ndim == 2 else 2)
             for name, limit in self.guard.limits.items():
-                reach = reach_of(self.loss, base, used[name], self.target_range, weights)
+                reach = reach_of(loss, base, used[name], self.target_range, weights)
                 outside = ~(reach <= limit if self.guard.closed else reach < limit)
                 served[outside] = base[outside]
         return served

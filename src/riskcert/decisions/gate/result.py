@@ -1,8 +1,9 @@
 """What a gate returns."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,7 @@ from riskcert.decisions.gate.assumptions import assumptions, quantity
 from riskcert.decisions.gate.lattice import STEPS, Ray, Update
 from riskcert.decisions.gate.release import Guard, Release
 from riskcert.decisions.gate.trial import SliceBounds, Trial
-from riskcert.decisions.gate.verdict import describe, verdict
+from riskcert.decisions.gate.verdict import Verdict, describe, verdict
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -62,10 +63,34 @@ class BlendBand:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class PredictionDecision(Decision):
+class PredictionDecision(Decision, ABC):
     """A decision between models that are known by their predictions."""
 
     release: Release
+
+    @abstractmethod
+    def verdict(self) -> Verdict:
+        """The decision in plain language; `print` shows it."""
+
+    @abstractmethod
+    def plot(self) -> "Figure":
+        """The decision as a Matplotlib figure."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The decision as plain data."""
+        shown = ("estimate", "lower", "upper", "alpha", "margin", "n")
+        return {
+            "released": self.released,
+            "weights": self.weights,
+            "guard": self.guard and asdict(self.guard),
+            "requires_apply": self.requires_apply,
+            **{name: getattr(self, name) for name in shown},
+            "loss": self.release.loss.name,
+            "assumptions": list(self.assumptions),
+        }
+
+    def __str__(self) -> str:
+        return str(self.verdict())
 
     @property
     def weights(self) -> dict[str, float]:
@@ -94,7 +119,7 @@ class PredictionDecision(Decision):
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class GateDecision(PredictionDecision):
-    """`print` gives the verdict in plain language.
+    """The result of `riskcert.gate`.
 
     `considered` holds the weights of the update that the bounds and `slices` describe, released
     or not. `units` counts groups if there are any, else rows. `quantity` names what is certified.
@@ -158,6 +183,22 @@ class GateDecision(PredictionDecision):
         """About how many rows would give some update an 80% chance, if the estimates are right."""
         return self._trial.units_needed() * self.n / self.units
 
+    def verdict(self) -> Verdict:
+        return verdict(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        band = self.band
+        return super().to_dict() | {
+            "quantity": self.quantity,
+            "units": self.units,
+            "incumbent_risk": self.incumbent_risk,
+            "considered": dict(self.considered),
+            "rows_needed": None if self.released else self.rows_needed,
+            "candidates": {name: asdict(bounds) for name, bounds in self.candidates.items()},
+            "slices": [asdict(bounds) for bounds in self.slices],
+            "band": band and asdict(band),
+        }
+
     def plot(self) -> "Figure":
         """Each candidate's interval, the band over the blend weight, and the slices."""
         from riskcert.plots.intervals import Curve, Whisker, draw_gate
@@ -185,6 +226,3 @@ class GateDecision(PredictionDecision):
             upper=np.array([0, *map(trial.upper, updates)]),
             convex=trial.reader.loss.convex,
         )
-
-    def __str__(self) -> str:
-        return str(verdict(self))

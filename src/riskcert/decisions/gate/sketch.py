@@ -6,6 +6,7 @@ computed from it.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +18,7 @@ SIZE = 1 << 15
 _ALL = np.uint64(2**64 - 1)
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
-Part = Sequence[NDArray[np.generic]]
+Part = Sequence[NDArray[Any]]
 """Hashes, weights, and the columns."""
 
 
@@ -45,7 +46,7 @@ class Sketch:
     def _below(self, cutoff: np.uint64) -> tuple[Part, ...]:
         if cutoff == self.cutoff:
             return self.parts
-        kept = [np.flatnonzero(part[0] <= cutoff) for part in self.parts]  # type: ignore[operator]
+        kept = [np.flatnonzero(part[0] <= cutoff) for part in self.parts]
         return tuple(
             [column[rows] for column in part] for part, rows in zip(self.parts, kept, strict=True)
         )

@@ -63,7 +63,9 @@ class Trial:
 
     @classmethod
     def of(cls, reader: Reader, settings: Settings, survey: Survey | None) -> "Trial":
-        lattice = Lattice(len(reader.columns.candidates), settings.blend)
+        no_margin = not (settings.margin or settings.relative_margin)
+        nested = settings.blend and reader.loss.convex and no_margin
+        lattice = Lattice(len(reader.columns.candidates), settings.blend, nested)
         if survey is None or not reader.ranges.guarded:
             return cls(reader, settings, lattice, {}, frozenset())
         tied = frozenset(np.flatnonzero(2 * survey.ties > survey.rows).tolist())
@@ -114,7 +116,11 @@ class Trial:
         if update not in self._uppers:
             evidence = self.evidence[update]
             upper = evidence.upper(self._size_level(update))
-            if upper > 0 and self._nested and evidence.proves_gain(self.deciding_level(update)):
+            if (
+                upper > 0
+                and self.lattice.nested
+                and evidence.proves_gain(self.deciding_level(update))
+            ):
                 upper = 0.0
             self._uppers[update] = upper + 0.0
         return self._uppers[update]
@@ -170,13 +176,13 @@ class Trial:
 
     def deciding_level(self, update: Update) -> float:
         """The largest level of a test that can release the update."""
-        if not self._nested:
+        if not self.lattice.nested:
             return self._size_level(update)
         ray = self.settings.alpha * self._form_share(update) * self.lattice.ray_share(update.ray)
         return ray * self._overall_share * _SIGN_SHARE
 
     def _size_level(self, update: Update) -> float:
-        return self._share(update) * self._overall_share * (1 - _SIGN_SHARE * self._nested)
+        return self._share(update) * self._overall_share * (1 - _SIGN_SHARE * self.lattice.nested)
 
     def _share(self, update: Update) -> float:
         """The update's level in a statement that has all of alpha to itself."""
@@ -186,13 +192,6 @@ class Trial:
     def _overall_share(self) -> float:
         slices = _SLICE_SHARE * (self.settings.slice_margin is not None)
         return 1 - slices - _BASELINE_SHARE * bool(self.settings.relative_margin)
-
-    @property
-    def _nested(self) -> bool:
-        """Whether one test of the sign can serve every length of a ray."""
-        settings = self.settings
-        no_margin = not (settings.margin or settings.relative_margin)
-        return settings.blend and self.reader.loss.convex and no_margin
 
     def _closed(self, update: Update) -> bool:
         grouped = self.reader.columns.group is not None

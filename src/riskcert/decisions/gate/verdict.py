@@ -1,7 +1,7 @@
 """A gate's decision in plain language."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from textwrap import fill
 from typing import TYPE_CHECKING, NamedTuple
@@ -40,6 +40,11 @@ class Verdict:
     findings: Sequence[str]
     listings: Sequence[Listing]
     assumptions: Sequence[str]
+
+    def reworded(self, reword: Callable[[str], str]) -> "Verdict":
+        """The verdict with its sentences rewritten, as for naming a command's flags."""
+        findings, assumed = (list(map(reword, said)) for said in (self.findings, self.assumptions))
+        return Verdict(self.headline, findings, self.listings, assumed)
 
     def __str__(self) -> str:
         def wrapped(text: str, lead: str = "") -> str:
@@ -99,18 +104,18 @@ def _released(decision: "GateDecision") -> list[str]:
         size = "no worse than the incumbent's"
     else:
         size = f"at most {bound_text(decision.upper, True, '')} worse than the incumbent's"
+    seen = f"{abs(decision.estimate):.3g} {'better' if decision.estimate <= 0 else 'worse'}"
     findings = [
         f"Its {decision.quantity} on the population is proved {size}, {_basis(decision)}. On the "
-        f"holdout it is {abs(decision.estimate):.3g} {'better' if decision.estimate <= 0 else 'worse'}"
-        f" than the incumbent's {_incumbent(decision):.4g}."
+        f"holdout it is {seen} than the incumbent's {_incumbent(decision):.4g}."
     ]
     if decision.margin:
         findings.append(f"That meets the demand that it be {_demand(decision)}.")
     if decision.guard:
+        far = "more than" if decision.guard.closed else "at least as much as"
         findings.append(
             "Serve it through `apply`. Only the guarded predictor is certified: it keeps the "
-            "incumbent's prediction on rows where the models disagree "
-            f"{'more than' if decision.guard.closed else 'as much as'} they ever did in the holdout."
+            f"incumbent's prediction where the models disagree {far} on any row of the holdout."
         )
     elif decision.requires_apply:
         findings.append("Serve it through `apply`: the blend is certified, not its members.")

@@ -1,0 +1,61 @@
+"""`riskcert apply`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from typer import Argument
+
+from riskcert.cli import options as o
+from riskcert.cli.console import progress, say
+from riskcert.data.table import Chunk, Request
+from riskcert.decisions.gate.verdict import describe
+from riskcert.io.release import load_release
+
+
+def apply(
+    release_file: Annotated[
+        Path, Argument(metavar="RELEASE", help="A release file from gate --out.")
+    ],
+    files: o.Files,
+    out: Annotated[
+        Path, o.output_option("--out", help="Where to write; the ending sets the format.")
+    ],
+    column: Annotated[
+        str, o.output_option("--column", metavar="COL", help="The new column's name (prediction).")
+    ] = "prediction",
+    id_column: o.Id = None,
+) -> None:
+    """Add the predictions of exactly what was certified to a file of new rows."""
+    from riskcert.io.tables import open_table, write_rows
+
+    release = load_release(release_file)
+    o.check_outputs([out], [release_file])
+    origin = release.origin
+    models = list(release.weights) or [origin.incumbent]
+    if release.requires_apply:
+        models.insert(0, origin.incumbent)
+    weight = origin.weight if release.guard and release.guard.weighted else None
+    used = list(dict.fromkeys([*models, *filter(None, [weight])]))
+
+    with progress() as shown:
+        table = open_table(files, used, id_column=id_column, progress=shown)
+        classes = table.class_names(models[0])
+        labels = release.loss.name == "zero_one" and not release.requires_apply
+        if labels and not table.is_numeric(models[0]):
+            request = Request(labels=tuple(used), stage="Applying the release")
+        else:
+            request = Request(numbers=tuple(used), stage="Applying the release")
+
+        def served(chunk: Chunk) -> dict[str, Any]:
+            values: dict[str, Any] = dict(chunk.numbers)
+            values |= {name: np.array(c.levels)[c.codes] for name, c in chunk.labels.items()}
+            weights = None if weight is None else values[weight]
+            predictions = release.apply(values[models[0]], values, weights, chunk.locate)
+            if not classes:
+                return {column: predictions}
+            return {f"{column}_{name}": predictions[:, i] for i, name in enumerate(classes)}
+
+        rows = write_rows(table, request, served, out)
+    model = describe(release.weights) if release.weights else "the incumbent, which was retained"
+    say(f"Wrote {rows:,} rows to {out}. The column {column!r} serves {model}.")

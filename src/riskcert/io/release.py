@@ -1,0 +1,102 @@
+"""Release files: what was certified, in a form that can be applied later."""
+
+import json
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import riskcert
+from riskcert.base import InputError, Interval
+from riskcert.decisions.gate.release import Guard, Release
+from riskcert.decisions.gate.result import PredictionDecision
+from riskcert.io.atomic import atomic_write
+from riskcert.io.json_text import to_json
+from riskcert.losses import Loss, as_loss
+
+FORMAT = "riskcert-release"
+VERSION = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Origin:
+    """The holdout's columns, which `riskcert apply` looks for again, and a digest of its rows."""
+
+    incumbent: str = "incumbent"
+    weight: str | None = None
+    fingerprint: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SavedRelease(Release):
+    """A release read from a file. `record` holds all that the file says, bounds included."""
+
+    origin: Origin
+    record: Mapping[str, Any]
+
+
+def save_release(
+    decision: PredictionDecision, path: str | os.PathLike[str], origin: Origin | None = None
+) -> None:
+    """Write a decision's release file atomically. That of a retain serves the incumbent."""
+    record = {
+        "format": FORMAT,
+        "version": VERSION,
+        "written_by": f"riskcert {riskcert.__version__}",
+        **decision.to_dict(),
+        "target_range": decision.release.target_range,
+        "data": asdict(origin or Origin()),
+    }
+    with atomic_write(path) as file:
+        file.write(f"{to_json(record)}\n".encode())
+
+
+def load_release(path: str | os.PathLike[str], loss: Loss | None = None) -> SavedRelease:
+    """Read a release file. One that was certified under a loss of your own needs that `loss`."""
+    try:
+        record = json.loads(Path(path).read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except ValueError as error:
+        raise InputError(f"{path} is not a release file: it is not JSON ({error}).") from None
+    if not isinstance(record, dict) or record.get("format") != FORMAT:
+        raise InputError(f"{path} is not a release file. Write one with `riskcert gate --out`.")
+    if record.get("version") != VERSION:
+        raise InputError(
+            f"{path} has format version {record.get('version')!r}, and this riskcert reads "
+            f"{VERSION}. Upgrade riskcert."
+        )
+    loss = loss or as_loss(record.get("loss", ""))
+    try:
+        return _release(record, loss)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged, or was edited: {error!r}.") from None
+
+
+def _release(record: dict[str, Any], loss: Loss) -> SavedRelease:
+    weights = {name: float(weight) for name, weight in record["weights"].items()}
+    if not (all(w > 0 for w in weights.values()) and sum(weights.values()) <= 1 + 1e-12):
+        raise ValueError(f"the weights {weights} are not a blend")
+    guard = None
+    if (saved := record["guard"]) is not None:
+        limits = {name: _number(saved["limits"][name], math.inf) for name in weights}
+        guard = Guard(limits, bool(saved["closed"]), bool(saved["weighted"]))
+    low, high = record["target_range"]
+    release = SavedRelease(
+        loss=loss,
+        weights=weights,
+        guard=guard,
+        target_range=Interval(_number(low, -math.inf), _number(high, math.inf)),
+        origin=Origin(**record["data"]),
+        record=record,
+    )
+    stated = (record["released"], record["requires_apply"], record["loss"])
+    if stated != (bool(weights), release.requires_apply, loss.name):
+        raise ValueError("its verdict, weights, guard and loss do not agree")
+    return release
+
+
+def _number(value: float | None, unbounded: float) -> float:
+    return unbounded if value is None else float(value)

@@ -1,0 +1,52 @@
+"""A decision as one self-contained page."""
+
+import base64
+import io
+import os
+import warnings
+from importlib.resources import files
+from typing import TYPE_CHECKING
+
+import riskcert
+from riskcert.base import printable
+from riskcert.decisions.gate.result import PredictionDecision
+from riskcert.decisions.gate.verdict import Verdict
+from riskcert.io.atomic import atomic_write
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def save_report(decision: PredictionDecision, path: str | os.PathLike[str]) -> None:
+    """Write the verdict, the intervals, the band and the assumptions as one HTML file."""
+    write_page(decision.verdict(), decision.plot(), path)
+
+
+def write_page(
+    verdict: Verdict, figure: "Figure | None", path: str | os.PathLike[str], source: str = ""
+) -> None:
+    from jinja2 import Environment, StrictUndefined
+
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    environment.filters["printable"] = printable
+    template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
+    page = template.render(
+        verdict=verdict,
+        picture=figure and _picture(figure),
+        source=source,
+        version=riskcert.__version__,
+    )
+    with atomic_write(path) as file:
+        file.write(page.encode())
+
+
+def _picture(figure: "Figure") -> str:
+    import matplotlib
+
+    image = io.BytesIO()
+    # Text stays text, so the browser finds a font for any script that Matplotlib lacks.
+    style = matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "riskcert"})
+    with style, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(image, format="svg", metadata={"Date": None, "Creator": None})
+    return base64.b64encode(image.getvalue()).decode()
