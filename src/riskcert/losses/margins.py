@@ -1,5 +1,6 @@
 """Classification losses of raw scores."""
 
+import functools
 import math
 
 import numpy as np
@@ -9,11 +10,19 @@ from riskcert.base import Floats, Interval
 from riskcert.losses.base import ZERO, Loss, SteepLoss, Targets
 
 
+def _by_sign(positive: Interval, negative: Interval, targets: Interval) -> Interval:
+    """The range for one label where `targets` is that single point, and otherwise for both."""
+    if targets.low == targets.high:
+        return positive if targets.low > 0 else negative
+    return Interval(min(positive.low, negative.low), max(positive.high, negative.high))
+
+
 class _UnitMargin(Loss):
     """A convex loss that is zero once the score has the right sign and size at least one."""
 
     target = "sign"
     convex = True
+    least_at_kinks = True
 
     def bounds(self, targets: Interval) -> Interval:
         return Interval(0.0, math.inf)
@@ -33,7 +42,7 @@ class Hinge(_UnitMargin):
         return (y * prediction < 1) * (-y * float(order == 1))
 
     def derivative_range(self, order: int, predictions: Interval, targets: Interval) -> Interval:
-        return Interval(-1.0, 1.0) if order == 1 else ZERO
+        return _by_sign(Interval(-1.0, 0.0), Interval(0.0, 1.0), targets) if order == 1 else ZERO
 
 
 class SquaredHinge(_UnitMargin, SteepLoss):
@@ -44,20 +53,30 @@ class SquaredHinge(_UnitMargin, SteepLoss):
 
     def derivative(self, y: Targets, prediction: Floats, order: int) -> Floats:
         shortfall = np.maximum(1 - y * prediction, 0.0)
-        return -2 * y * shortfall if order == 1 else (shortfall > 0) * (2.0 * (order == 2))
+        return (
+            -2 * y * shortfall if order == 1 else np.where(shortfall > 0, 2.0 * (order == 2), 0.0)
+        )
 
     def derivative_range(self, order: int, predictions: Interval, targets: Interval) -> Interval:
         if order > 1:
             return Interval(0.0, 2.0) if order == 2 else ZERO
-        return Interval(-2 * max(1 - predictions.low, 0.0), 2 * max(1 + predictions.high, 0.0))
+        positive = Interval(-2 * max(1 - predictions.low, 0.0), 0.0)
+        return _by_sign(positive, Interval(0.0, 2 * max(1 + predictions.high, 0.0)), targets)
 
 
+@functools.cache
 def _softplus_derivative(order: int) -> Polynomial:
     """That derivative of log(1 + exp(z)), as a polynomial in the sigmoid of z."""
     result = Polynomial([0.0, 1.0])
     for _ in range(order - 1):
         result = result.deriv() * Polynomial([0.0, 1.0, -1.0])
     return result
+
+
+@functools.cache
+def _turning_points(order: int) -> Floats:
+    """The values of the sigmoid at which that derivative may have an extremum."""
+    return _softplus_derivative(order).deriv().roots().real.astype(float)
 
 
 class Logistic(Loss):
@@ -80,11 +99,15 @@ class Logistic(Loss):
         return -y * wrong if order == 1 else (-y) ** order * _softplus_derivative(order)(wrong)
 
     def derivative_range(self, order: int, predictions: Interval, targets: Interval) -> Interval:
+        low, high = (0.5 + 0.5 * math.tanh(0.5 * end) for end in predictions)
+        low, high = max(low - 1e-15, 0.0), min(high + 1e-15, 1.0)
         if order == 1:
-            return Interval(-1.0, 1.0)
-        polynomial = _softplus_derivative(order)
-        values = polynomial(np.append(polynomial.deriv().roots().real, 0.0)) * (1 + 1e-9)
-        return Interval(float(values.min()), float(values.max()))
+            return _by_sign(Interval(low - 1, high - 1), Interval(low, high), targets)
+        sigmoids = np.append(np.clip(_turning_points(order), low, high), [low, high])
+        values = _softplus_derivative(order)(sigmoids)
+        error = 1e-9 * float(np.abs(values).max())
+        least = float(values.min()) - error
+        return Interval(max(least, 0.0) if order == 2 else least, float(values.max()) + error)
 
 
 class Softmax(Loss):

@@ -13,6 +13,7 @@ class _TwoSlopes(Loss):
     """Zero at the target, and linear on either side of it."""
 
     convex = True
+    least_at_kinks = True
     slopes: Interval
 
     def bounds(self, targets: Interval) -> Interval:
@@ -87,7 +88,7 @@ class Huber(Loss):
         error = prediction - y
         if order == 1:
             return np.clip(error, -self.delta, self.delta)
-        return (np.abs(error) < self.delta) * float(order == 2)
+        return np.where(np.abs(error) < self.delta, float(order == 2), 0.0)
 
     def derivative_range(self, order: int, predictions: Interval, targets: Interval) -> Interval:
         return {1: Interval(-self.delta, self.delta), 2: Interval(0.0, 1.0)}.get(order, ZERO)

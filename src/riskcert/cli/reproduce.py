@@ -1,0 +1,98 @@
+"""`riskcert reproduce`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from riskcert.experiments.calibrated import Runs
+
+DEFAULT_FOLDER = Path("riskcert-figures")
+
+
+def reproduce(
+    batch_size: Annotated[
+        int | None,
+        typer.Option(help="Run this batch size alone, and only the paper's three methods."),
+    ] = None,
+    seeds: Annotated[int, typer.Option(min=2, help="Independent repetitions.")] = 12,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            file_okay=False,
+            help=f"Folder for the figures. A full run without --json uses {DEFAULT_FOLDER}.",
+        ),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the means as JSON.")] = False,
+) -> None:
+    """Rerun the paper's experiment, and show what its data give at a true 5% level."""
+    from riskcert.experiments import calibrated
+
+    whole = batch_size is None
+    shown = calibrated.TABLE_BATCH_SIZE if batch_size is None else batch_size
+    if out is None and whole and not as_json:
+        out = DEFAULT_FOLDER
+    if out is not None:
+        out.mkdir(parents=True, exist_ok=True)
+    results = calibrated.sweep(calibrated.BATCH_SIZES if whole else [shown], seeds)
+    valid = {}
+    if whole:
+        from riskcert.experiments import true_level
+
+        valid = true_level.measure(seeds)
+    (_print_json if as_json else _print_tables)(results, shown, valid)
+    if out is not None:
+        typer.echo(f"Figures: {', '.join(_save_figures(results, shown, out))}", err=as_json)
+
+
+def _print_json(results: "dict[int, Runs]", shown: int, valid: dict[str, Any]) -> None:
+    import json
+
+    from riskcert.experiments.hinge_task import over_seeds
+
+    def means(measures: dict[str, Any]) -> dict[str, float]:
+        return {key: float(values.mean()) for key, values in measures.items()}
+
+    by_size = {
+        size: {method: means(over_seeds(paths)) for method, paths in runs.items()}
+        for size, runs in results.items()
+    }
+    extra = {"batch_sizes": by_size, "true_level": {name: means(m) for name, m in valid.items()}}
+    typer.echo(json.dumps({**by_size[shown], **(extra if valid else {})}, indent=2))
+
+
+def _print_tables(results: "dict[int, Runs]", shown: int, valid: dict[str, Any]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    from riskcert.experiments import tables
+
+    parts = [tables.comparison(results[shown], shown), tables.READING, tables.WARNING]
+    if valid:
+        parts += [tables.by_batch_size(results), tables.at_true_level(valid), tables.TRUE_LEVEL]
+    console = Console(highlight=False, markup=False)
+    for part in parts:
+        if isinstance(part, tables.Table):
+            table = Table(
+                *part.header, title=part.title, box=box.SIMPLE, padding=0, title_justify="left"
+            )
+            for row in part.rows:
+                table.add_row(*row)
+            console.print(table)
+        else:
+            console.print(part, end="\n\n")
+
+
+def _save_figures(results: "dict[int, Runs]", shown: int, folder: Path) -> list[str]:
+    from riskcert.experiments import figures
+
+    drawn = {
+        folder / "figure1.png": figures.batch_size_sweep(results),
+        folder / "figure2.png": figures.mean_trajectories(results[shown], shown),
+        folder / "figure3.png": figures.pathwise(results[shown], shown),
+    }
+    for path, figure in drawn.items():
+        figure.savefig(path, dpi=150)
+    return list(map(str, drawn))

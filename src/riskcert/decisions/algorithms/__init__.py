@@ -1,0 +1,1 @@
+"""The safe-update algorithms of section 4 of the paper."""

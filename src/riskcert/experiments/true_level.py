@@ -1,0 +1,56 @@
+"""The paper's data at a true level: one alpha covers everything that a method releases."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from riskcert.bands.linear import LinearProblem
+from riskcert.base import Floats
+from riskcert.decisions.algorithms.proposals import certified_sgd
+from riskcert.decisions.algorithms.search import full_ball_step
+from riskcert.experiments.hinge_task import LEARNING_RATE, ROWS, SEEDS, Task, Trajectory, over_seeds
+from riskcert.regions import Ball
+
+ALPHA = 0.05
+REGION = Ball(2.0)
+
+Method = Callable[[LinearProblem], Floats]
+"""Returns the coefficients that it passes through, starting from the incumbent."""
+
+
+def _gated_sgd(batch_size: int) -> Method:
+    return lambda problem: certified_sgd(problem, LEARNING_RATE, batch_size, ALPHA).thetas
+
+
+def _algorithm_1(**options: Any) -> Method:
+    def path(problem: LinearProblem) -> Floats:
+        return np.array([problem.theta, full_ball_step(problem, REGION, ALPHA, **options).theta])
+
+    return path
+
+
+METHODS: dict[str, Method] = {
+    "Certified-SGD, fresh batches of 64": _gated_sgd(64),
+    f"Algorithm 3, one batch of {ROWS:,}": _gated_sgd(ROWS),
+    "Algorithm 1, Bernstein": _algorithm_1(),
+    "Algorithm 1, Gaffke's bound": _algorithm_1(taylor="dirichlet", crossing="dirichlet"),
+}
+
+
+def measure(seeds: int = SEEDS) -> dict[str, dict[str, Floats]]:
+    """Each method's measures by seed; `gain` is the share of the available fall in risk taken."""
+    runs: dict[str, list[Trajectory]] = {name: [] for name in METHODS}
+    available = []
+    for seed in range(seeds):
+        task = Task(seed, fixed_scale=True)
+        for name, method in METHODS.items():
+            thetas = method(task.problem)
+            moved = np.linalg.norm(np.diff(thetas, axis=0), axis=1) > 0
+            runs[name].append(Trajectory(task.risks(thetas), np.zeros(len(moved)), moved))
+        available.append(task.risks(task.problem.theta[None])[0] - task.least_risk)
+    return {
+        name: over_seeds(paths)
+        | {"gain": np.divide([p.risks[0] - p.risks[-1] for p in paths], available)}
+        for name, paths in runs.items()
+    }
