@@ -102,7 +102,7 @@ def test_lists_of_probabilities_in_every_format():
     frame.write_ndjson("f.jsonl")
     Path("f.csv").write_text('p,x\n"[0.25, 0.75]",a\n[1.   0.  ],b\n')
     tables = [open_table([n], ["p"]) for n in ("list.parquet", "array.parquet", "f.jsonl", "f.csv")]
-    assert all(table.is_numeric("p") and numbers(table, "p") == rows for table in tables)
+    assert all(table.width("p") == 2 and numbers(table, "p") == rows for table in tables)
     assert len({table.fingerprint(["p"]) for table in tables}) == 1
     pl.DataFrame({"p": [*rows, [1.0]]}).write_parquet("f.parquet")
     with pytest.raises(InputError, match=r"1 numbers in row 3 of f.parquet but 2"):

@@ -1,5 +1,6 @@
 """Dask collections as tables, and passes over files on a Dask cluster (the extra `dask`)."""
 
-from riskcert.dask.cluster import local_cluster, on_scheduler
+import lazy_loader
 
-__all__ = ["local_cluster", "on_scheduler"]
+# Workers that only read files never import Dask's arrays or pandas.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import polars as pl
 
@@ -115,6 +116,20 @@ class Column:
         wide = (pl.UInt64, pl.Int128, pl.UInt128)
         return all(dtype.is_integer() and dtype not in wide for dtype in self.types)
 
+    @cached_property
+    def width(self) -> int | None:
+        """How many numbers a row holds, if several: one for each class, or as the first row has."""
+        if self.classes:
+            return len(self.keys)
+        ((key, style),) = self.styles()
+        if style != "list":
+            return None
+        piece = self.source.pieces[0]
+        head = _complete(piece.read([key])[key][:1], key, self.source.places.locator(piece))
+        if not (_is_text(head.dtype) or isinstance(head.dtype, pl.List | pl.Array)):
+            return None
+        return len((parse(head.cast(pl.String), "list") if _is_text(head.dtype) else head)[0])
+
     def is_numeric(self) -> bool:
         if self.classes:
             return True
@@ -149,16 +164,11 @@ class Column:
                 check_complete(self.source, [key])
                 if problem := self.source.notation(key).problem:
                     raise InputError(problem)
-        styles = [style for _, style in self.styles()]
-        width = len(self.keys) if self.classes else None
-        if "list" in styles:
-            if self.classes:
-                key = self.keys[styles.index("list")]
-                raise InputError(f"Column {_name(key)!r} holds lists. Name it without a pattern.")
-            piece, key = self.source.pieces[0], self.keys[0]
-            head = _complete(piece.read([key])[key][:1], key, self.source.places.locator(piece))
-            width = len((parse(head.cast(pl.String), "list") if _is_text(head.dtype) else head)[0])
-        return Numbers(self.source.places, self.keys, tuple(styles), width)
+        styles = tuple(style for _, style in self.styles())
+        if self.classes and "list" in styles:
+            key = self.keys[styles.index("list")]
+            raise InputError(f"Column {_name(key)!r} holds lists. Name it without a pattern.")
+        return Numbers(self.source.places, self.keys, styles, self.width)
 
     def labels(self) -> Labels:
         if self.classes or any(dtype.is_nested() for dtype in self.types):

@@ -47,6 +47,9 @@ class FileTable:
     def is_numeric(self, column: str) -> bool:
         return self._column(column).is_numeric()
 
+    def width(self, column: str) -> int | None:
+        return self._column(column).width
+
     def class_names(self, column: str) -> tuple[str, ...] | None:
         return self._column(column).classes
 

@@ -1,0 +1,115 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import riskcert as rc
+from riskcert.base import InputError
+
+dask = pytest.importorskip("dask")
+da = pytest.importorskip("dask.array")
+dd = pytest.importorskip("dask.dataframe")
+
+RNG = np.random.default_rng(0)
+TRUTH = RNG.uniform(0.05, 0.95, 3000)
+FRAME = pd.DataFrame(
+    {
+        "y": (RNG.random(3000) < TRUTH).astype(int),
+        "old": np.clip(TRUTH + RNG.normal(0, 0.2, 3000), 0.02, 0.98),
+        "new": np.clip(TRUTH + RNG.normal(0, 0.2, 3000), 0.02, 0.98),
+        "user": RNG.integers(0, 1500, 3000),
+        "region": RNG.choice(["north", "south"], 3000),
+    },
+    index=np.arange(3000) // 2,
+)
+
+
+def lazy(frame=FRAME, parts=5):
+    return dd.from_pandas(frame, npartitions=parts)
+
+
+def gate(data, **options):
+    options = {key: data[name] for key, name in options.items()}
+    return rc.gate(data["y"], data["old"], {"new": data["new"]}, "log", blend=True, **options)
+
+
+def assert_same(found, expected):
+    assert expected.released
+    assert (found.weights, found.guard, found.n) == (expected.weights, expected.guard, expected.n)
+    assert found.units == expected.units
+    assert (found.lower, found.upper) == pytest.approx((expected.lower, expected.upper), rel=1e-8)
+
+
+FORMS = {
+    "one frame": lazy,
+    "arrays cut differently": lambda: {
+        name: da.from_array(FRAME[name].to_numpy(), 500 + 100 * k) for k, name in enumerate(FRAME)
+    },
+    "a mixture": lambda: (
+        {name: FRAME[name] for name in FRAME}
+        | {"old": lazy()["old"], "new": lazy(parts=3)["new"], "region": lazy(parts=2)["region"]}
+    ),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    "options", [{}, {"groups": "user", "slices": "region"}], ids=["rows", "groups"]
+)
+def test_the_verdict_is_the_one_in_memory(form, options):
+    assert_same(gate(FORMS[form](), **options), gate(FRAME, **options))
+
+
+def test_text_labels_text_groups_and_empty_partitions():
+    frame = FRAME.assign(y=np.where(FRAME.y, "yes", "no"), user=FRAME.user.map("u{}".format))
+    frame = frame.assign(row=np.arange(3000))
+    found = gate(lazy(frame).query("row > 700"), groups="user")
+    assert_same(found, gate(frame.query("row > 700"), groups="user"))
+
+
+def test_class_probabilities_from_frames_and_arrays():
+    wide = FRAME.assign(old0=1 - FRAME.old, new0=1 - FRAME.new)
+
+    def decide(data, convert):
+        old, new = (convert(data[[f"{name}0", name]]) for name in ("old", "new"))
+        decision = rc.gate(data.y, old, {"new": new}, "log", blend=True, groups=data.user)
+        return decision, decision.apply(old, {"new": new})
+
+    expected, served = decide(wide, np.asarray)
+    for data, convert in [
+        (lazy(wide), lambda x: x),
+        (wide, lambda x: da.from_array(x.values, 700)),
+    ]:
+        found, lazily = decide(data, convert)
+        assert_same(found, expected)
+        np.testing.assert_array_equal(lazily.compute(), served)
+
+
+def test_apply_computes_nothing_until_asked():
+    def refuse(*args, **kwargs):
+        raise AssertionError("computed")
+
+    decision = gate(FRAME)
+    expected = decision.apply(FRAME.old, {"new": FRAME.new})
+    sources = [lazy(), FORMS["arrays cut differently"]()]
+    with dask.config.set(scheduler=refuse):
+        series, array = (decision.apply(data["old"], {"new": data["new"]}) for data in sources)
+    pd.testing.assert_series_equal(series.compute(), pd.Series(expected, FRAME.index))
+    np.testing.assert_array_equal(array.compute(), expected)
+
+
+@pytest.mark.parametrize("name", ["y", "new", "user"])
+@pytest.mark.parametrize("options", [{"slices": "user"}, {"groups": "user"}])
+def test_a_missing_value_is_placed(name, options):
+    frame = FRAME.reset_index(drop=True).drop(columns="region").astype(float)
+    frame.loc[1234, name] = np.nan
+    with pytest.raises(InputError, match="missing at row 34 of partition 2"):
+        gate(lazy(frame), **options)
+    with pytest.raises(InputError, match="missing at row 1234"):
+        gate({key: da.from_array(frame[key].to_numpy(), 600) for key in frame}, **options)
+
+
+def test_unequal_lengths_and_no_rows():
+    with pytest.raises(InputError, match="2,999 rows"):
+        gate({"y": lazy().y, "old": lazy().old, "new": lazy(FRAME[1:]).new})
+    with pytest.raises(InputError, match="no rows"):
+        gate(lazy().query("old > 2"))
