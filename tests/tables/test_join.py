@@ -27,7 +27,7 @@ def joined(new=NEW, sources=("old.parquet", "new.csv"), names=("y", "old", "new"
         (NEW, ["old.parquet", "new.csv"], ["old", "new"]),
         (NEW, ["a=old.parquet", "b=new.csv"], ["a", "b"]),
         (NEW.cast(pl.Float64), ["old.parquet", "new.csv"], ["old", "new"]),
-        (NEW.with_columns(x=1), ["old.parquet", "new.csv"], ["old", "new.pred"]),
+        (NEW.with_columns(x=1), ["old.parquet", "b=new.csv:pred"], ["old", "b"]),
         (NEW.select(ID="id", q="pred", x=1), ["old.parquet", "new.csv"], ["pred", "q"]),
     ],
 )

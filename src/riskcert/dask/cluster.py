@@ -34,6 +34,8 @@ def on_scheduler(table: "FileTable", address: str) -> Iterator["FileTable"]:
         import distributed
     except ImportError:
         raise InputError("A scheduler needs Dask. Install 'riskcert[dask]'.") from None
+    if not address.strip():
+        raise InputError("The scheduler's address is empty. Give tcp://HOST:PORT, or 'local'.")
     with ExitStack() as stack:
         place = stack.enter_context(local_cluster(WORKERS)) if address == "local" else address
         try:

@@ -32,7 +32,7 @@ def apply_lazily(
     columns = {_INCUMBENT: incumbent} | {_key(name): candidates[name] for name in release.weights}
     if sample_weight is not None:
         columns[_WEIGHT] = sample_weight
-    if not any(map(is_dask_collection, columns.values())):
+    if not any(map(is_dask_collection, columns.values())):  # Only an unused candidate was lazy.
         return release.apply(incumbent, candidates, sample_weight)
     aligned = Aligned.of(columns)
     if aligned.lengths is None:

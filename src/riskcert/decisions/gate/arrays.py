@@ -112,6 +112,10 @@ def holdout(
 
 def apply_release(release: Release, incumbent: Any, candidates: Any, sample_weight: Any) -> Any:
     models = named(candidates, next(iter(release.weights), "candidate"))
+    if any(map(_is_dask, [incumbent, sample_weight, *models.values()])):
+        from riskcert.dask import apply_lazily
+
+        return apply_lazily(release, incumbent, models, sample_weight)
     return release.apply(incumbent, models, sample_weight)
 
 

@@ -28,8 +28,8 @@ def open_table(
 
     `columns` are all the names that will be asked for. A name is a column in any letter case, or a
     pattern such as `old_*` over one column for each class. Several sources are one for each model,
-    joined by `id_column`; a model's predictions go by the NAME of a source written `NAME=PATH`, by
-    its file's stem, or by `NAME.column`. The ids of a single source may repeat only with `group`.
+    joined by `id_column`; a model's predictions go by its file's stem, or by the NAME of a source
+    written `NAME=PATH` or `NAME=PATH:COLUMN`. A single source's ids may repeat only with `group`.
     """
     names = list(dict.fromkeys(n for n in [*columns, id_column, group] if n is not None))
     listings = [list_files(str(source)) for source in sources]

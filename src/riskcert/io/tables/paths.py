@@ -19,11 +19,15 @@ _IF_NAMED = {".txt": "CSV", ".dat": "CSV", "": "CSV", ".json": "JSON Lines"}
 
 @dataclass(frozen=True)
 class Listing:
-    """The files of one source. `name` is its NAME if `named`, and otherwise its stem."""
+    """The files of one source. `name` is its NAME if `named`, and otherwise its stem.
+
+    `column` holds its predictions, if the user said so.
+    """
 
     text: str
     name: str
     named: bool
+    column: str | None
     format: str
     paths: tuple[Path, ...]
     folder: Path | None
@@ -43,12 +47,14 @@ class Listing:
 
 
 def list_files(source: str) -> Listing:
-    """The files that `PATH` or `NAME=PATH` stands for, where PATH is a file, folder or glob."""
-    name, text = "", source
+    """The files of `PATH`, `NAME=PATH` or `NAME=PATH:COLUMN`; PATH is a file, folder or glob."""
+    name, text, column = "", source, None
     if "=" in source and not _matches(source):
         before, after = source.split("=", 1)
         if before and Path(before).name == before:
             name, text = before, after
+        if name and not _matches(text) and _matches(text.rpartition(":")[0]):
+            text, _, column = text.rpartition(":")
     path, found = _expand(text), _matches(text)
     if not found:
         raise InputError(f"There is no file {text}. Check the path; it must be on this machine.")
@@ -66,7 +72,8 @@ def list_files(source: str) -> Listing:
             f"pattern in quotes, such as '{one.parent / '*'}{one.suffix}'."
         )
     stem = path.stem if folder is None else folder.resolve().name
-    return Listing(text, name or stem, bool(name), next(iter(formats)), tuple(paths), folder)
+    (format,) = formats
+    return Listing(text, name or stem, bool(name), column, format, tuple(paths), folder)
 
 
 def _expand(text: str) -> Path:

@@ -22,7 +22,7 @@ def resolve(
             found = [_prediction(model, name, names)]
         else:
             found = [column for source in sources if (column := _lookup(source, name, names))]
-        meanings[name] = found or [_by_source(sources, name, names)]
+        meanings[name] = found or [_by_stem(sources, name, names)]
     # Patterns over the same classes give them in one order, that of the first.
     orders: dict[frozenset[str], tuple[str, ...]] = {}
     for found in meanings.values():
@@ -67,28 +67,25 @@ def _called(sources: Sequence[Source], name: str, named: bool | None = None) -> 
     return found[0] if found else None
 
 
-def _by_source(sources: Sequence[Source], name: str, names: Sequence[str]) -> Column:
-    """The column meant by a file's stem, or by `NAME.column`."""
+def _by_stem(sources: Sequence[Source], name: str, names: Sequence[str]) -> Column:
     if len(sources) > 1 and (model := _called(sources, name)):
         return _prediction(model, name, names)
-    for dot in (index for index, mark in enumerate(name) if mark == "."):
-        if model := _called(sources, name[:dot]):
-            return _lookup(model, name[dot + 1 :], names) or _unknown(name[dot + 1 :], [model])
     return _unknown(name, sources)
 
 
 def _prediction(source: Source, name: str, names: Sequence[str]) -> Column:
-    """The column called `name` if there is one, or else the only one that has no other use."""
+    """The column given with the source, or one called `name`, or the only one with no other use."""
+    if given := source.listing.column:
+        return _lookup(source, given, names) or _unknown(given, [source])
     if column := _lookup(source, name, names):
         return column
     spare = _unclaimed(source, names)
     if len(spare) == 1:
         return Column(source, (source.prefix + spare[0],))
-    options = spare or list(source.header)
     raise InputError(
         f"Cannot tell which column of {source} holds the predictions of {name!r}: it has "
-        f"{listed(options)}. Name one, as in '{name}.{options[-1]}', or one for each class, as "
-        f"in '{name}.p_*'."
+        f"{listed(spare or source.header)}. Give the file as {name}={source}:COLUMN, or with a "
+        f"pattern such as p_* for one column per class."
     )
 
 

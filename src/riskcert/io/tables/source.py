@@ -68,6 +68,8 @@ class Source:
 
     def __init__(self, listing: Listing, number: int, wanted: Sequence[str]) -> None:
         self.listing = listing
+        if listing.named:
+            wanted = [listing.column or name if name == listing.name else name for name in wanted]
         self.files = [_open(listing.format, path, wanted) for path in listing.paths]
         self.header = self.header_of(self.files[0])
         self.places = Places(f"{number}#", tuple(file.where for file in self.files))

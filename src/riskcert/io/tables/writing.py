@@ -53,7 +53,7 @@ def write_rows(
         if clashes := [taken[fold(name)] for name in new.columns if fold(name) in taken]:
             raise InputError(
                 f"{table.sources[0]} already has a column {clashes[0]!r}, which would be replaced. "
-                f"Give the new column another name."
+                f"Give the new column another name with --column."
             )
         if not others:
             return new

@@ -1,0 +1,155 @@
+"""The command on small and very large files, and on Dask. Peak memory needs Linux or macOS."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from benchmarks.common import duration, print_table, seconds
+from riskcert.dask import local_cluster, on_scheduler
+from riskcert.decisions.gate.procedure import gate_table
+from riskcert.decisions.gate.settings import Columns, Settings
+from riskcert.io.json_text import to_json
+from riskcert.io.tables import open_table
+
+COMMAND = [sys.executable, "-c", "from riskcert.cli import main; main()"]
+MODELS = ["--target", "y", "--incumbent", "old", "--candidate", "new"]
+GATES = {
+    "brier": ["--loss", "brier"],
+    "zero_one": ["--loss", "zero_one"],
+    "log, guard": ["--loss", "log", "--guard"],
+    "log, blend": ["--loss", "log", "--blend"],
+}
+PASS = (
+    "import sys, polars as pl; pl.scan_parquet(sys.argv[1])"
+    ".select(pl.col('y', 'old', 'new').sum()).collect(engine='streaming')"
+)
+# A child inherits its parent's peak memory, so a small process in between starts and measures it.
+MEASURE = (
+    "import resource, subprocess, sys, time; start = time.perf_counter();"
+    "code = subprocess.call(sys.argv[1:]); use = resource.getrusage(resource.RUSAGE_CHILDREN);"
+    "print(code, time.perf_counter() - start, use.ru_utime + use.ru_stime, use.ru_maxrss)"
+)
+
+
+class Cost(NamedTuple):
+    wall: float
+    cpu: float
+    megabytes: float
+    output: str
+
+
+def holdout(rows: int, start: int = 0) -> pl.DataFrame:
+    rng = np.random.default_rng(start)
+    truth = rng.uniform(0.15, 0.85, rows)
+    return pl.DataFrame(
+        {
+            "id": np.arange(start, start + rows),
+            "y": (rng.random(rows) < truth).astype(np.int8),
+            "old": truth + rng.uniform(-0.14, 0.14, rows),
+            "new": truth + rng.uniform(-0.1, 0.1, rows),
+            "user": rng.integers(0, 10**7, rows),
+            "region": pl.Series(["north", "south", "east", "west"])[rng.integers(0, 4, rows)],
+        }
+    )
+
+
+def write(path: Path, rows: int) -> None:
+    """One Parquet file, made a million rows at a time."""
+    step = 10**6
+    parts = (holdout(min(step, rows - start), start) for start in range(0, rows, step))
+    source = pl.io.plugins.register_io_source(lambda *_: parts, schema=holdout(1).schema)
+    source.sink_parquet(path)
+
+
+def cost(*command: object, repeats: int = 1) -> Cost:
+    """The quickest of several runs of a whole process."""
+    runs = []
+    for _ in range(repeats):
+        arguments = [sys.executable, "-c", MEASURE, *map(str, command)]
+        done = subprocess.run(arguments, capture_output=True, text=True, check=True)
+        *output, last = done.stdout.splitlines()
+        code, wall, cpu, peak = map(float, last.split())
+        if code not in (0, 1):
+            raise RuntimeError(done.stderr)
+        unit = 1 if sys.platform == "darwin" else 1024
+        runs.append(Cost(wall, cpu, peak * unit / 1e6, "\n".join(output)))
+    return min(runs)
+
+
+def start_up(folder: Path, repeats: int) -> None:
+    frame = holdout(30_000)
+    files = {
+        "parquet": frame.write_parquet,
+        "csv": frame.write_csv,
+        "jsonl": frame.write_ndjson,
+        "xlsx": frame.write_excel,
+    }
+    base = cost(sys.executable, "-c", "import numpy, scipy.special, polars", repeats=repeats)
+    lines = [("importing NumPy, scipy.special and Polars", duration(base.wall), "1×", "")]
+    for suffix, save in files.items():
+        save(path := folder / f"small.{suffix}")
+        took = cost(*COMMAND, "gate", path, *MODELS, *GATES["log, blend"], repeats=repeats).wall
+        lines.append((f"gate, .{suffix}", duration(took), f"{took / base.wall:.2f}×", "≤ 1.6×"))
+    header = ["Process", "Time", "Ratio", "Target"]
+    print_table("`riskcert gate --loss log --blend` on 30,000 rows", header, lines)
+
+
+def out_of_core(path: Path, rows: int, repeats: int) -> None:
+    base = cost(sys.executable, "-c", PASS, path, repeats=3)
+    release, brier = path.with_name("release.json"), ["gate", path, *MODELS, *GATES["brier"]]
+    jobs = {f"gate, {name}": ["gate", path, *MODELS, *flags] for name, flags in GATES.items()}
+    more = {
+        "gate, log, blend, --out": [*jobs["gate, log, blend"], "--out", release],
+        "gate, brier, --slice": [*brier, "--slice", "region"],
+        "gate, brier, --id": [*brier, "--id", "id"],
+        "gate, brier, --group": [*brier, "--group", "user"],
+        "apply": ["apply", release, path, "--out", path.with_name("served.parquet")],
+    }
+
+    def line(name: str, took: Cost, target: str) -> list[str]:
+        ratios = [f"{took.wall / base.wall:.1f}×", f"{took.cpu / base.cpu:.1f}×"]
+        return [name, duration(took.wall), *ratios, f"{took.megabytes:,.0f} MB", target]
+
+    lines = [line("one Polars streaming pass", base, "")]
+    for name, job in (jobs | more).items():
+        took = cost(*COMMAND, *job, repeats=repeats if name in jobs else 1)
+        lines.append(line(name, took, "≤ 4×, < 1 GB" if name in jobs else "< 1 GB"))
+    header = ["Process", "Time", "Ratio", "CPU ratio", "Peak memory", "Target"]
+    print_table(f"{rows:,} rows of Parquet", header, lines)
+
+
+def on_dask(path: Path, rows: int, repeats: int) -> None:
+    columns = Columns(target="y", incumbent="old", candidates={"new": "new"})
+    settings, table = Settings(loss="log", blend=True), open_table([str(path)], columns.names)
+    expected, times, lines = to_json(gate_table(table, columns, settings).to_dict()), [], []
+    for workers in (1, 2):
+        start = time.perf_counter()
+        with (
+            local_cluster(workers) as cluster,
+            on_scheduler(table, cluster.scheduler_address) as remote,
+        ):
+            ready = time.perf_counter() - start
+            same = to_json(gate_table(remote, columns, settings).to_dict()) == expected
+            times.append(seconds(lambda t=remote: gate_table(t, columns, settings), repeats))
+        gain, target = f"{times[0] / times[-1]:.2f}×", "≥ 1.7×" if workers == 2 else ""
+        verdict = "identical" if same else "DIFFERENT"
+        lines.append([workers, duration(ready), duration(times[-1]), gain, target, verdict])
+    header = ["Workers", "Start of cluster", "Gate", "Speed-up", "Target", "Verdict"]
+    print_table(f"A log-loss blend on {rows:,} rows, on Dask workers of one core", header, lines)
+
+
+def run(data: Path | None, quick: bool) -> None:
+    """The full run needs about 6 GB for Parquet files and 8 GB for groups under TMPDIR."""
+    rows = 2 * 10**6 if quick else 10**8
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        start_up(folder, 2 if quick else 7)
+        write(path := folder / "large.parquet", rows)
+        out_of_core(path, rows, 1 if quick else 2)
+        on_dask(path, rows, 1)
