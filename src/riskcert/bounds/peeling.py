@@ -70,11 +70,20 @@ class Shells:
     @classmethod
     def dyadic(cls, smallest: float, largest: float, allocation: Allocation = "dyadic") -> "Shells":
         """Radii that double from `smallest` until they reach `largest`."""
+        return cls.geometric(smallest, largest, 2.0, allocation)
+
+    @classmethod
+    def geometric(
+        cls, smallest: float, largest: float, ratio: float, allocation: Allocation = "uniform"
+    ) -> "Shells":
+        """Radii that grow by `ratio` from `smallest` until they reach `largest`."""
         check_positive(smallest, "The smallest radius")
         check_positive(largest, "The largest radius")
-        doublings = max(math.ceil(math.log2(largest / smallest)), 0)
-        doublings += smallest * 2.0**doublings < largest
-        return cls(smallest * 2.0 ** np.arange(doublings + 1), allocation)
+        if not 1.001 <= ratio < math.inf:
+            raise InputError(f"ratio must be finite and at least 1.001, not {ratio!r}.")
+        enough = max(math.ceil(math.log(largest / smallest, ratio)), 0) + 2
+        radii = smallest * ratio ** np.arange(enough, dtype=float)
+        return cls(radii[: np.searchsorted(radii, largest) + 1], allocation)
 
     @property
     def inner_radii(self) -> Floats:
@@ -169,7 +178,10 @@ class FiniteClass:
         return float(self._bernstein(np.array(radius), level + np.log(2 * max(size, 1))))
 
     def peel(self, means: ArrayLike, alpha: float = 0.05, shells: Shells | None = None) -> Peeling:
-        """The peeled bound, with the number of functions in each shell bounded from the data."""
+        """The peeled bound, with the number of functions in each shell bounded from the data.
+
+        By default there are four shells to a doubling, which loses less variance than one does.
+        """
         return self._peel(self._checked(means), alpha, shells, from_best=False)
 
     def risk_bounds(
@@ -219,8 +231,8 @@ class FiniteClass:
     ) -> Peeling:
         if shells is None:
             check_alpha(alpha)
-            noise_floor = 2 * self.variance_factor * math.log(2 / alpha) / self.n
-            shells = Shells.dyadic(noise_floor, self.bound, "harmonic")
+            noise_floor = 4 * self.variance_factor * math.log(2 / alpha) / self.n
+            shells = Shells.geometric(noise_floor, self.bound, 2**0.25)
         if shells.radii[-1] < self.bound:
             raise InputError(
                 f"The shells end at {shells.radii[-1]:g}, but a risk may reach {self.bound:g}."

@@ -7,7 +7,7 @@ import numpy as np
 from riskcert.base import Floats, InputError, Seed
 from riskcert.bounds.classical import Size, hoeffding_radius
 
-DRAWS = 64
+DRAWS = 16
 
 
 def draw_signs(n: int, draws: int = DRAWS, rng: Seed = 0) -> Floats:

@@ -1,9 +1,12 @@
 """`riskcert reproduce`."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from riskcert.cli.console import say
 
 if TYPE_CHECKING:
     from riskcert.experiments.calibrated import Runs
@@ -43,13 +46,13 @@ def reproduce(
         valid = true_level.measure(seeds)
     (_print_json if as_json else _print_tables)(results, shown, valid)
     if out is not None:
-        typer.echo(f"Figures: {', '.join(_save_figures(results, shown, out))}", err=as_json)
+        written = _save_figures(results, shown, out)
+        say(f"Figures: {', '.join(written)}", sys.stderr if as_json else None)
 
 
 def _print_json(results: "dict[int, Runs]", shown: int, valid: dict[str, Any]) -> None:
-    import json
-
     from riskcert.experiments.hinge_task import over_seeds
+    from riskcert.io.json_text import to_json
 
     def means(measures: dict[str, Any]) -> dict[str, float]:
         return {key: float(values.mean()) for key, values in measures.items()}
@@ -59,7 +62,7 @@ def _print_json(results: "dict[int, Runs]", shown: int, valid: dict[str, Any]) -
         for size, runs in results.items()
     }
     extra = {"batch_sizes": by_size, "true_level": {name: means(m) for name, m in valid.items()}}
-    typer.echo(json.dumps({**by_size[shown], **(extra if valid else {})}, indent=2))
+    say(to_json({**by_size[shown], **(extra if valid else {})}))
 
 
 def _print_tables(results: "dict[int, Runs]", shown: int, valid: dict[str, Any]) -> None:
@@ -72,17 +75,19 @@ def _print_tables(results: "dict[int, Runs]", shown: int, valid: dict[str, Any])
     parts = [tables.comparison(results[shown], shown), tables.READING, tables.WARNING]
     if valid:
         parts += [tables.by_batch_size(results), tables.at_true_level(valid), tables.TRUE_LEVEL]
-    console = Console(highlight=False, markup=False)
+    console = Console(highlight=False, markup=False, color_system=None)
     for part in parts:
+        renderable: Any = part
         if isinstance(part, tables.Table):
             table = Table(
                 *part.header, title=part.title, box=box.SIMPLE, padding=0, title_justify="left"
             )
             for row in part.rows:
                 table.add_row(*row)
-            console.print(table)
-        else:
-            console.print(part, end="\n\n")
+            renderable = table
+        with console.capture() as text:
+            console.print(renderable)
+        say(text.get())
 
 
 def _save_figures(results: "dict[int, Runs]", shown: int, folder: Path) -> list[str]:

@@ -10,11 +10,12 @@ from matplotlib.figure import Figure
 from riskcert.base import Floats
 from riskcert.experiments.calibrated import METHODS, Runs
 from riskcert.experiments.hinge_task import over_seeds
+from riskcert.plots.style import BETTER, INK, WORSE, new_figure, tidy
 
 _STYLES: dict[str, dict[str, Any]] = {
-    "sgd": {"color": "#D55E00", "linestyle": ":"},
-    "gate": {"color": "#0072B2", "linestyle": "--"},
-    "full_ball": {"color": "#009E73", "linestyle": "-"},
+    "sgd": {"color": WORSE, "linestyle": ":"},
+    "gate": {"color": INK, "linestyle": "--"},
+    "full_ball": {"color": BETTER, "linestyle": "-"},
 }
 
 
@@ -75,12 +76,11 @@ def pathwise(runs: Runs, batch_size: int) -> Figure:
 
 
 def _figure(title: str, across: str, *upright: str) -> tuple[Figure, Any]:
-    figure = Figure(figsize=(10, 4), layout="constrained")
+    figure = new_figure(10, 4)
     figure.suptitle(title)
     panels = figure.subplots(1, len(upright))
     for panel, label in zip(panels, upright, strict=True):
-        panel.set(xlabel=across, ylabel=label)
-        panel.spines[["top", "right"]].set_visible(False)
+        tidy(panel).set(xlabel=across, ylabel=label)
     return figure, panels
 
 

@@ -9,7 +9,17 @@ from riskcert.bands.linear import LinearProblem
 from riskcert.base import Floats
 from riskcert.decisions.algorithms.proposals import certified_sgd
 from riskcert.decisions.algorithms.search import full_ball_step
-from riskcert.experiments.hinge_task import LEARNING_RATE, ROWS, SEEDS, Task, Trajectory, over_seeds
+from riskcert.decisions.step.path import safe_path
+from riskcert.decisions.step.single import safe_step
+from riskcert.experiments.hinge_task import (
+    LEARNING_RATE,
+    ROWS,
+    SEEDS,
+    STEPS,
+    Task,
+    Trajectory,
+    over_seeds,
+)
 from riskcert.regions import Ball
 
 ALPHA = 0.05
@@ -35,6 +45,8 @@ METHODS: dict[str, Method] = {
     f"Algorithm 3, one batch of {ROWS:,}": _gated_sgd(ROWS),
     "Algorithm 1, Bernstein": _algorithm_1(),
     "Algorithm 1, Gaffke's bound": _algorithm_1(taylor="dirichlet", crossing="dirichlet"),
+    "safe_step": lambda problem: np.array([problem.theta, safe_step(problem, REGION, ALPHA).theta]),
+    "safe_path": lambda problem: safe_path(problem, REGION, ALPHA, STEPS).thetas,
 }
 
 

@@ -118,16 +118,21 @@ class GlobalCrossing(CrossingCertificate):
             expected=expected,
             needs_range=not expected,
         )
-        cells, signs = cover.listed(), draw_signs(self.n, draws, rng)
-        oscillation = 0.0 if expected else self.range.width * split.radius
-        self.radii: dict[int, float] = {}
-        for sign in (1, -1):
+        self._cells, self._signs = cover.listed(), draw_signs(self.n, draws, rng)
+        self._oscillation = 0.0 if expected else self.range.width * split.radius
+        self._radii: dict[int, float] = {}
+        self.level = level
+
+    def radius(self, sign: int) -> float:
+        """The radius of that side, computed on first use."""
+        if sign not in self._radii:
             suprema = [
-                signed_suprema(self._envelope(cells.part(chunk), sign), signs)
-                for chunk in split.chunks(len(cells.centres))
+                signed_suprema(self._envelope(self._cells.part(chunk), sign), self._signs)
+                for chunk in self.split.chunks(len(self._cells.centres))
             ]
             average = float(np.max(suprema, axis=0).mean())
-            self.radii[sign] = rademacher_radius(average, self.n, oscillation, level)
+            self._radii[sign] = rademacher_radius(average, self.n, self._oscillation, self.level)
+        return self._radii[sign]
 
     def _upper(self, values: Floats, cells: Cells, sign: int) -> Floats:
-        return values.mean(axis=1) + self.radii[sign]
+        return values.mean(axis=1) + self.radius(sign)

@@ -57,7 +57,13 @@ class Decomposition:
 
     @cached_property
     def limits(self) -> Limits:
-        return self.problem.limits(self.order, self.radius)
+        limits = self.problem.limits(self.order, self.radius)
+        if np.shape(limits.jets) != (self.order,):
+            raise AssumptionError(
+                f"The problem {type(self.problem).__name__} lacks a jet of order {self.order}: its "
+                f"limits must give one bound per degree, not shape {np.shape(limits.jets)}."
+            )
+        return limits
 
     @cached_property
     def row_limits(self) -> Limits:
@@ -116,7 +122,7 @@ class Decomposition:
 
     def check_declarations(self) -> None:
         """Raise if the sample contradicts a declared limit at a few of the longest steps."""
-        rows, limits, radius = self.row_limits, self.limits, self.radius
+        limits, rows, radius = self.limits, self.row_limits, self.radius
         directions = np.random.default_rng(0).standard_normal((2, self.dimension))
         steps = directions if self.span is None else directions @ self.span.T
         steps *= radius / np.linalg.norm(steps, axis=1, keepdims=True)

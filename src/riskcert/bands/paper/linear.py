@@ -53,7 +53,7 @@ class LinearScores(ScoreProblem):
         jets = self.limits(order, radius).jets
         higher = math.fsum(bound * radius**j for j, bound in enumerate(jets[1:], 1))
         # C_v is δ_v for a row that starts in the tube, and otherwise δ_v − J_v or zero.
-        only_rises = tube == 0 and getattr(self.loss, "least_at_kinks", False)
+        only_rises = tube == 0 and self.loss.least_at_kinks
         fall = max(0.0 if only_rises else steepest, (0.0 if self.loss.convex else turn) + higher)
         return Interval(-fall, max(steepest, turn + higher))
 

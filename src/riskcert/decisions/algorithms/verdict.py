@@ -10,7 +10,7 @@ import numpy as np
 from riskcert.bands.paper.assembly import PaperBand, paper_band
 from riskcert.bands.paper.linear import LinearScores
 from riskcert.bands.paper.problem import LocalProblem
-from riskcert.base import Floats, InputError
+from riskcert.base import Bools, Floats, InputError
 from riskcert.decisions.step.result import StepDecision
 from riskcert.regions import Region
 
@@ -29,6 +29,9 @@ class ModelStepDecision(StepDecision):
 
     def apply(self, X: Any) -> Floats:
         return self.predict(X, self.theta)
+
+    def serves(self, X: Any) -> Bools:
+        return np.full(np.shape(X)[0], self.released)
 
 
 class Judge:
