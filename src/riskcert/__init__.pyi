@@ -6,6 +6,8 @@ from .base import AssumptionError as AssumptionError
 from .base import InputError as InputError
 from .base import Interval as Interval
 from .bounds.mean import mean_bounds as mean_bounds
+from .decisions.checkpoints import StopDecision as StopDecision
+from .decisions.checkpoints import safe_stop as safe_stop
 from .decisions.decision import Decision as Decision
 from .decisions.gate.arrays import gate as gate
 from .decisions.gate.release import Guard as Guard

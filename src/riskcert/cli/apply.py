@@ -7,9 +7,10 @@ import numpy as np
 from typer import Argument
 
 from riskcert.cli import options as o
-from riskcert.cli.console import progress, say
+from riskcert.cli.console import say
 from riskcert.data.table import Chunk, Request
 from riskcert.decisions.gate.verdict import describe
+from riskcert.io.progress import progress
 from riskcert.io.release import load_release
 
 

@@ -50,7 +50,7 @@ def _write_holdout(path: Path) -> None:
     predictions = {
         "incumbent": LogisticRegression().fit(X[:200], y[:200]).predict_proba(held),
         "retrained": retrained.predict_proba(held),
-        "forest": RandomForestClassifier(random_state=0).fit(X[:120], y[:120]).predict_proba(held),
+        "forest": RandomForestClassifier(random_state=0).fit(X[:200], y[:200]).predict_proba(held),
         "broken": retrained.predict_proba(np.roll(held, 1, axis=1)),  # Pixels off by one.
     }
     columns = {"y": y[400:]} | {name: both[:, 1] for name, both in predictions.items()}

@@ -6,12 +6,13 @@ from typing import Annotated
 
 from riskcert.cli import Retained
 from riskcert.cli import options as o
-from riskcert.cli.console import in_flags, progress, say
+from riskcert.cli.console import in_flags, say
 from riskcert.data.table import Table
 from riskcert.decisions.gate.procedure import gate_table
 from riskcert.decisions.gate.result import PredictionDecision
 from riskcert.decisions.gate.settings import Settings
 from riskcert.io.json_text import to_json
+from riskcert.io.progress import progress
 from riskcert.io.release import Origin, save_release
 from riskcert.report.html import write_page
 

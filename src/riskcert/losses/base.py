@@ -116,12 +116,12 @@ class SteepLoss(Loss):
                 "`target_range`: bounds that the target can never leave. Without them, use the "
                 "absolute or huber loss."
             )
-        slopes = [
-            np.abs(self.derivative(np.array([y]), prediction, 1))
-            for y in targets
-            for prediction in (incumbent, candidate)
-        ]
-        return np.abs(candidate - incumbent) * np.maximum.reduce(slopes)
+        # By convexity a blend's change lies between the tangent's and the candidates' own.
+        move, most = candidate - incumbent, np.zeros(len(incumbent))
+        for y in np.array(targets)[:, None]:
+            np.maximum(most, self.value(y, candidate) - self.value(y, incumbent), out=most)
+            np.maximum(most, -move * self.derivative(y, incumbent, 1), out=most)
+        return most
 
 
 ZERO = Interval(0.0, 0.0)

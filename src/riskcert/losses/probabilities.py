@@ -47,7 +47,7 @@ class Log(Loss):
         return np.negative(value, out=value)
 
     def bounds(self, targets: Interval) -> Interval:
-        return Interval(-math.log1p(self.floor), -math.log(self.floor))
+        return Interval(-round_up(self.floor, 1.0), round_up(-math.log(self.floor)))
 
     def reach(self, incumbent: Floats, candidate: Floats, targets: Interval) -> Floats:
         # For each class, |log(q / p)| = log(1 + |q - p| / min(p, q)).

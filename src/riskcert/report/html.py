@@ -5,11 +5,10 @@ import io
 import os
 import warnings
 from importlib.resources import files
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import riskcert
 from riskcert.base import printable
-from riskcert.decisions.gate.result import PredictionDecision
 from riskcert.decisions.gate.verdict import Verdict
 from riskcert.io.atomic import atomic_write
 
@@ -17,7 +16,13 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def save_report(decision: PredictionDecision, path: str | os.PathLike[str]) -> None:
+class Reportable(Protocol):
+    def verdict(self) -> Verdict: ...
+
+    def plot(self) -> "Figure": ...
+
+
+def save_report(decision: Reportable, path: str | os.PathLike[str]) -> None:
     """Write the verdict, the intervals, the band and the assumptions as one HTML file."""
     write_page(decision.verdict(), decision.plot(), path)
 

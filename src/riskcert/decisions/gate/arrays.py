@@ -121,7 +121,8 @@ def apply_release(release: Release, incumbent: Any, candidates: Any, sample_weig
 
 def named(columns: Any, default: str) -> dict[str, Any]:
     """Columns by name, from a mapping, a data frame, or one column that takes the default name."""
-    if not isinstance(columns, Mapping) and not hasattr(columns, "columns"):
+    is_frame = hasattr(columns, "columns") and getattr(columns, "ndim", 2) == 2
+    if not (is_frame or isinstance(columns, Mapping)):
         return {default: columns}
     keys = list(columns if isinstance(columns, Mapping) else columns.columns)
     if len(set(map(str, keys))) < len(keys):

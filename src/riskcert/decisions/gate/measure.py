@@ -1,5 +1,6 @@
 """The pass that summarizes the change in loss under each of some updates."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -203,5 +204,5 @@ def _at_limit(reader: Reader, rows: Rows, index: int, limit: float) -> np.ndarra
 
 def _loosened(allowed: Interval, slack: float = 0.0) -> Interval:
     """The interval with room for rounding error."""
-    low, high = (slack + 1e-9 * (abs(end) or 1.0) for end in allowed)
-    return Interval(allowed.low - low, allowed.high + high)
+    slack += 1e-9 * max((abs(end) for end in allowed if math.isfinite(end) and end), default=1.0)
+    return Interval(allowed.low - slack, allowed.high + slack)

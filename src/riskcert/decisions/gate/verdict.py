@@ -78,7 +78,7 @@ def interval_cells(estimate: float, lower: float, upper: float) -> list[str]:
 
 def verdict(decision: "GateDecision") -> Verdict:
     if decision.released:
-        headline = f"RELEASE {describe(decision.weights)}"
+        headline = f"RELEASE {describe(decision.weights)}" + ", guarded" * bool(decision.guard)
         findings = _released(decision)
     else:
         headline = "RETAIN the incumbent"

@@ -1,0 +1,174 @@
+"""`gate`, `apply` and `demo` as users run them."""
+
+import json
+import subprocess
+import sys
+from html.parser import HTMLParser
+
+import numpy as np
+import polars as pl
+import pytest
+from populations import classification
+
+import riskcert as rc
+from riskcert.cli import run
+
+Y, OLD, NEW = classification(1500)
+GATE = ["gate", "holdout.csv", "--target", "y", "--incumbent", "old", "--loss", "log"]
+
+
+@pytest.fixture(autouse=True)
+def holdout(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame = pl.DataFrame({"y": Y, "old": OLD, **NEW, "user": np.arange(1500) // 3, "w": 1.0 + Y})
+    frame.write_csv("holdout.csv")
+    return frame
+
+
+def test_exit_codes(capsys):
+    assert run([*GATE, "--candidate", "better", "--guard"]) == 0
+    assert capsys.readouterr().out.startswith("RELEASE better, guarded")
+    assert run([*GATE, "--candidate", "worse"]) == 1
+    assert capsys.readouterr().out.startswith("RETAIN")
+    assert run(["--version"]) == run(["gate", "--help"]) == 0
+
+
+@pytest.mark.parametrize(
+    ("extra", "message"),
+    [
+        (["--candidate", "bettr"], "bettr"),
+        (["--candidate", "y"], "is the target"),
+        (["--candidate", "better", "--loss", "absolute"], "`--max-change`"),
+        (["--candidate", "better", "--alpha", "five"], "--alpha"),
+        (["--candidate", "better", "--out", "holdout.csv"], "already an input"),
+        (["--candidate", "better", "--out", "a", "--report", "a"], "already an input or an output"),
+        (["--candidate", "better", "--report", "nowhere/report.html"], "Cannot write"),
+        ([], "--candidate"),
+    ],
+)
+def test_mistakes_exit_2_with_the_cause(extra, message, capsys):
+    assert run([*GATE, *extra]) == 2
+    printed = capsys.readouterr()
+    assert message in printed.err
+    assert "Traceback" not in printed.err
+    assert not printed.out
+
+
+@pytest.mark.parametrize("crash", [ZeroDivisionError, KeyboardInterrupt, BrokenPipeError, EOFError])
+def test_a_crash_is_never_a_verdict(crash, monkeypatch):
+    def fail(*_):
+        raise crash
+
+    monkeypatch.setattr("riskcert.decisions.gate.trial.Trial.record", fail)
+    monkeypatch.setattr(sys, "stdout", sys.stdout)  # A broken pipe replaces both streams.
+    monkeypatch.setattr(sys, "stderr", sys.stderr)
+    assert run([*GATE, "--candidate", "better"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        (["--blend"], {"blend": True}),
+        (
+            ["--guard", "--margin", "-0.01", "--alpha", "0.01"],
+            {"guard": True, "margin": -0.01, "alpha": 0.01},
+        ),
+        (
+            ["--blend", "--group", "user", "--slice", "y"],
+            {"blend": True, "groups": np.arange(1500) // 3, "slices": Y},
+        ),
+        (
+            ["--guard", "--weight", "w", "--max-weight", "2"],
+            {"guard": True, "sample_weight": 1.0 + Y, "max_weight": 2},
+        ),
+    ],
+)
+def test_json_matches_python(flags, options, capsys):
+    code = run([*GATE, "--candidate", "better", "--candidate", "equal", "--json", *flags])
+    printed = json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
+    decision = rc.gate(Y, OLD, {name: NEW[name] for name in ("better", "equal")}, "log", **options)
+    assert code == (not decision.released)
+    for key in (
+        "released",
+        "weights",
+        "requires_apply",
+        "estimate",
+        "lower",
+        "upper",
+        "alpha",
+        "n",
+    ):
+        assert printed[key] == pytest.approx(getattr(decision, key))
+
+
+@pytest.mark.parametrize(
+    ("candidate", "flags"),
+    [
+        ("equal", ["--blend"]),
+        ("better", ["--loss", "brier"]),
+        ("worse", []),
+        ("better", ["--guard", "--weight", "w"]),
+    ],
+)
+def test_apply_serves_what_python_serves(candidate, flags, holdout):
+    run([*GATE, "--candidate", candidate, *flags, "--out", "release.json"])
+    holdout.drop("y").write_parquet("new.parquet")
+    assert run(["apply", "release.json", "new.parquet", "--out", "served.parquet"]) == 0
+    decision = rc.gate(
+        Y,
+        OLD,
+        {candidate: NEW[candidate]},
+        "brier" if "brier" in flags else "log",
+        blend="--blend" in flags,
+        guard="--guard" in flags or None,
+        sample_weight=1.0 + Y if "--weight" in flags else None,
+    )
+    assert decision.released == (candidate != "worse")
+    served = pl.read_parquet("served.parquet")["prediction"]
+    np.testing.assert_array_equal(served, decision.apply(OLD, NEW, 1.0 + Y))
+
+
+def test_multiclass_columns_go_from_gate_to_apply():
+    rng = np.random.default_rng(0)
+    y = rng.choice(["owl", "cat", "dog"], 900)
+    old, noise = rng.dirichlet(np.ones(3), (2, 900))
+    new = 0.6 * noise + 0.4 * (y[:, None] == ["owl", "cat", "dog"])
+    columns = {"old": old, "new": new}.items()
+    wide = {f"{m}_{c}": p[:, i] for m, p in columns for i, c in enumerate(["owl", "cat", "dog"])}
+    pl.DataFrame({"y": y, **wide}).write_csv("wide.csv")
+    names = ["--target", "y", "--incumbent", "old_*", "--candidate", "new_*"]
+    assert run(["gate", "wide.csv", *names, "--loss", "brier", "--blend", "--out", "r.json"]) == 0
+    assert run(["apply", "r.json", "wide.csv", "--out", "served.csv"]) == 0
+    decision = rc.gate(y, old, new, "brier", blend=True, classes=["owl", "cat", "dog"])
+    served = pl.read_csv("served.csv")["prediction_owl"].to_numpy()
+    assert served == pytest.approx(decision.apply(old, new)[:, 0])
+
+
+def test_a_users_text_stays_text(holdout, capsys):
+    name = "<script>x</script>$\\frac$\x1b[2J名"
+    holdout.rename({"better": name}).with_columns(who=pl.lit(name)).write_csv("holdout.csv")
+    assert run([*GATE, "--candidate", name, "--slice", "who", "--blend", "--report", "r.html"]) == 0
+    assert "\x1b" not in capsys.readouterr().out
+
+    tags, parser = [], HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
+    with open("r.html", encoding="utf-8") as page:
+        parser.feed(text := page.read())
+    assert "&lt;script&gt;" in text
+    assert not {"script", "link"} & {tag for tag, _ in tags}
+    assert [a["src"][:18] for _, a in tags if "src" in a] == ["data:image/svg+xml"]
+
+
+def test_the_demo_releases_a_blend(capsys):
+    assert run(["demo"]) == 0
+    assert "RELEASE" in capsys.readouterr().out
+    assert len(rc.load_release("riskcert-demo/demo-release.json").weights) > 1
+
+
+def test_the_gate_starts_without_heavy_imports():
+    script = (
+        "import sys; from riskcert.cli import run; code = run(sys.argv[1:]);"
+        "print(code, {'scipy', 'matplotlib', 'sklearn', 'jinja2', 'numba'} & set(sys.modules))"
+    )
+    command = [sys.executable, "-c", script, *GATE, "--candidate", "better", "--blend"]
+    assert subprocess.check_output(command, text=True).endswith("0 set()\n")
