@@ -53,16 +53,20 @@ class _Rows:
         """The sum of the rows' gradients, flat."""
         return np.ravel(self.X.T @ (slopes.T * self.weights).T)
 
-    def __add__(self, other: "_Rows") -> "_Rows":
-        if isinstance(self.X, np.ndarray) and isinstance(other.X, np.ndarray):
-            X = np.vstack([self.X, other.X])
+    @classmethod
+    def joined(cls, parts: list["_Rows"]) -> "_Rows":
+        if all(isinstance(part.X, np.ndarray) for part in parts):
+            X = np.vstack([part.X for part in parts])
         else:
             from scipy.sparse import csr_array, vstack
 
-            X = vstack([csr_array(self.X), csr_array(other.X)], format="csr")
-        columns = ("y", "scores", "slopes", "weights")
-        y, *rest = (np.concatenate([getattr(self, c), getattr(other, c)]) for c in columns)
-        return _Rows(X, y, *rest, np.append(self.unit, other.unit + self.units))  # type: ignore[call-arg]
+            X = vstack([csr_array(part.X) for part in parts], format="csr")
+        starts = np.cumsum([0, *(part.units for part in parts[:-1])])
+        columns = [
+            (part.y, part.scores, part.slopes, part.weights, part.unit + start)
+            for part, start in zip(parts, starts, strict=True)
+        ]
+        return cls(X, *(np.concatenate(column) for column in zip(*columns, strict=True)))
 
 
 class Learner:
@@ -109,8 +113,8 @@ class Learner:
 
     @property
     def kept(self) -> _Rows:
-        while len(self._parts) > 1:
-            self._parts = [self._parts[0] + self._parts[1], *self._parts[2:]]
+        if len(self._parts) > 1:
+            self._parts = [_Rows.joined(self._parts)]
         return self._parts[0]
 
     def propose(self) -> Proposal:
@@ -132,13 +136,13 @@ class Learner:
         tilt = gradient - kept.pull(kept.slopes) / kept.units
         steps: list[Floats] = []
         step = direction = np.zeros(self.d)
-        scores, gain, last = kept.scores, 0.0, math.inf
+        scores, gain, last, floor = kept.scores, 0.0, math.inf, 0.0
         for _ in range(8):
             steepest = -self.metric.solve(gradient)
             size = -float(gradient @ steepest)
             direction = steepest + size / last * direction
             promise, last = -float(gradient @ direction), size
-            if not (promise > 0 and size > (noise / 2 if steps else 0.0)):
+            if not (promise > 0 and size > floor):
                 break
             moves = kept.X @ direction.reshape(self.shape)
             length = self._line_search(scores, moves, direction, promise, float(tilt @ direction))
@@ -147,7 +151,11 @@ class Learner:
             if steps and shrink * gain * self.horizon < _PROVABLE * self._range(step):
                 break
             steps.append(step)
-            gradient = tilt + kept.pull(self.loss.derivative(kept.y, scores, 1)) / kept.units
+            slopes = self.loss.derivative(kept.y, scores, 1)
+            gradient = tilt + kept.pull(slopes) / kept.units
+            # How far the slopes have turned is known from the kept rows only, which adds noise.
+            turned = float(np.square(slopes - kept.slopes).sum() / np.square(kept.slopes).sum())
+            floor = noise * (0.5 + 2 * turned * (self.seen / kept.units - 1))
         return steps
 
     def _range(self, step: Floats) -> float:

@@ -5,6 +5,7 @@ import numpy as np
 from riskcert.base import Floats
 from riskcert.bounds.dirichlet import dirichlet_upper, rough_upper
 from riskcert.bounds.mean import summarize
+from riskcert.bounds.summary import Summary
 from riskcert.decisions.step.trial import Finding, Trial
 from riskcert.regions import Finite, Region
 
@@ -22,7 +23,7 @@ def listed(trial: Trial, steps: Floats, shares: Floats) -> list[Finding]:
         return []
     batches = np.array_split(usable, 1 + usable.size * trial.sample.units // _VALUES_AT_ONCE)
     summaries = {
-        index: summarize(values, levels[index])
+        index: summary_within(values, ranges[index], levels[index])
         for batch in batches
         if batch.size
         for index, values in zip(batch.tolist(), trial.values(steps[batch]), strict=True)
@@ -39,6 +40,11 @@ def listed(trial: Trial, steps: Floats, shares: Floats) -> list[Finding]:
         if hopeful and (found := bound(i)).upper <= 0:
             return [found]
     return [bound(min(rough, key=lambda i: rough[i]))]
+
+
+def summary_within(values: Floats, most: float, level: float) -> Summary:
+    """Exact values are at most `most` in size, but a difference of large losses may round past."""
+    return summarize(np.clip(values, -most, most), level)
 
 
 def direct(trial: Trial, region: Finite, ranked: bool) -> list[Finding]:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from riskcert.bands.inputs import Matrix
+from riskcert.bands.inputs import Matrix, squared_norms
 from riskcert.base import Floats
 from riskcert.decisions.step.envelope import DENSE_UP_TO, dense
 from riskcert.regions import Hull, Region
@@ -41,7 +41,7 @@ class Metric:
             self.matrix = _firm(dense(rows.T @ rows), prior)
             self.matrix += ridge if ridge.ndim == 2 else np.diag(ridge)
         else:
-            diagonal = np.asarray((rows * rows).sum(axis=0))
+            diagonal = squared_norms(rows.T)
             self.factor = _strongest(rows, diagonal + ridge)
             rest = np.maximum(diagonal - np.square(self.factor).sum(axis=1), 0.0)
             self.diagonal = rest * (1 + prior) + ridge

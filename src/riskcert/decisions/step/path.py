@@ -9,17 +9,19 @@ import numpy as np
 from riskcert.bands.linear import LinearProblem
 from riskcert.base import Floats, InputError, Seed
 from riskcert.bounds.dirichlet import dirichlet_upper
-from riskcert.bounds.mean import summarize
 from riskcert.decisions.step.learner import Learner
-from riskcert.decisions.step.listed import allowed, listed, pilot_totals
+from riskcert.decisions.step.listed import allowed, listed, pilot_totals, summary_within
 from riskcert.decisions.step.progressive import progressive
 from riskcert.decisions.step.result import PathDecision, StepDecision
 from riskcert.decisions.step.single import as_proposal, can_average, check_arguments
 from riskcert.decisions.step.trial import Trial
 from riskcert.regions import Finite, Region
 
-_SHARES = np.array([0.2, 0.2, 0.6]) / 2
-"""For a short, a middling and a full destination; each is spent again on the stops before it."""
+_SHARES = np.array([0.2, 0.2, 0.6])
+"""For a short, a middling and a full destination."""
+
+_STOPS_SHARE = 0.05
+"""The part of a destination's share that pays for the stops before it, which gain nothing more."""
 
 
 def safe_path(
@@ -61,17 +63,17 @@ def safe_path(
         learner = trial.learner()
         moved = trial.sample.units // 3 if proposal is None else 0
         if can_average(problem, region) and not _clear(trial, learner, trial.sample.units - moved):
-            decision = trial.decide(progressive(trial, learner), "progressive")
+            decision = trial.decide(progressive(trial, learner, _SHARES), "progressive")
             return _path(trial, decision, np.empty((0, problem.d)))
         learner.study(trial.sample.take(slice(moved)))
         rest = slice(moved, None)
         trial = dataclasses.replace(trial, sample=trial.sample.take(rest), mass=trial.mass[rest])
         ends = learner.ladder(learner.propose())
-        decision = trial.decide(listed(trial, ends, _SHARES), "split")
+        decision = trial.decide(listed(trial, ends, (1 - _STOPS_SHARE) * _SHARES), "split")
         if not decision.released:
             return _path(trial, decision, ends[:0])
         end = decision.step.ravel()
-        level = trial.level * _SHARES[(ends == end).all(axis=1)].max()
+        level = trial.level * _STOPS_SHARE * _SHARES[(ends == end).all(axis=1)].max()
         if problem.loss.convex:
             stops = _along_ray(trial, end, max_steps, level)
         else:
@@ -95,7 +97,8 @@ def _clear(trial: Trial, learner: Learner, units: int) -> bool:
 def _downhill(trial: Trial, start: Floats, end: Floats, level: float) -> bool:
     """Whether the sample proves, at that level, that `end` is no worse than `start`."""
     before, after = trial.values(np.array([start, end]))
-    return dirichlet_upper(summarize(after - before, level), trial.gap(start, end), level) <= 0
+    most = trial.gap(start, end)
+    return dirichlet_upper(summary_within(after - before, most, level), most, level) <= 0
 
 
 def _along_ray(trial: Trial, end: Floats, pieces: int, level: float) -> Floats:
@@ -123,14 +126,14 @@ def _through_list(trial: Trial, region: Finite, max_steps: int) -> PathDecision:
     totals = pilot_totals(trial, steps)
     steps, totals = steps[np.argsort(totals)], np.sort(totals)
     shares = 1 / np.arange(1, len(steps) + 1)
-    shares /= 2 * shares.sum()
-    decision = trial.decide(listed(trial, steps, shares), "direct")
+    shares /= shares.sum()
+    decision = trial.decide(listed(trial, steps, (1 - _STOPS_SHARE) * shares), "direct")
     if not decision.released:
         return _path(trial, decision, steps[:0])
     end = decision.step.ravel()
     rank = int((steps == end).all(axis=1).argmax())
     stops = steps[(totals > totals[rank]) & (totals < 0)][::-1]
-    stops = _in_order(trial, stops[: max_steps - 1], end, trial.level * shares[rank])
+    stops = _in_order(trial, stops[: max_steps - 1], end, trial.level * _STOPS_SHARE * shares[rank])
     return _path(trial, decision, stops)
 
 

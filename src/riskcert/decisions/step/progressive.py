@@ -35,10 +35,10 @@ class _Block:
     tangents: Floats
 
 
-def progressive(trial: Trial, learner: Learner) -> list[Finding]:
+def progressive(trial: Trial, learner: Learner, shares: Floats = SHARES) -> list[Finding]:
     """One finding per length of step. `learner` must not have seen the trial's sample."""
     horizon = learner.seen + trial.sample.units
-    bettors = [_Bettor(trial.level * share, trial.problem.d, horizon) for share in SHARES]
+    bettors = [_Bettor(trial.level * share, trial.problem.d, horizon) for share in shares]
     for block in _blocks(trial, learner):
         size = block.values.shape[1]
         rounds = -(-size * _ROUNDS // trial.sample.units)
@@ -61,7 +61,9 @@ def _blocks(trial: Trial, learner: Learner) -> Iterator[_Block]:
         units = slice(done, done + size)
         parts = [_score(part, steps, learner) for part in sample.take(units).chunks(len(steps))]
         values, tangents = np.concatenate(parts, axis=2) + trial.margin * trial.mass[units]
-        yield _Block(steps, trial.ranges(steps), spreads, proposal, seen, values, tangents)
+        ranges = trial.ranges(steps)
+        values = np.clip(values.T, -ranges, ranges).T  # Only rounding can take them outside.
+        yield _Block(steps, ranges, spreads, proposal, seen, values, tangents)
         done += size
 
 

@@ -1,0 +1,160 @@
+"""Certified early stopping: checkpoints are tested in the order in which training made them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from riskcert.base import InputError, check_alpha
+from riskcert.decisions.decision import Decision
+from riskcert.decisions.gate.arrays import gate
+from riskcert.decisions.gate.result import GateDecision
+from riskcert.losses import Loss
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class StopDecision(Decision):
+    """`best` names the checkpoint to ship, or is None; `passed` names all that were proved.
+
+    A checkpoint's name is its key in a mapping, or else its position, counted from 0. `tested`
+    counts those that were read. After a release, `upper` is the threshold that was proved.
+    """
+
+    best: Any
+    passed: tuple[Any, ...]
+    tested: int
+    against: str
+
+    def __str__(self) -> str:
+        confidence = f"{100 * (1 - self.alpha):g}% confidence"
+        if self.released:
+            rival = "the one before" if self.against == "previous" else "the incumbent"
+            said = (
+                f"Release checkpoint {self.best!r}: its change in risk is at most {self.upper:g} "
+                f"with {confidence} (estimate {self.estimate:+.3g}; {self.n:,} rows).\n"
+                f"{len(self.passed)} of the {self.tested} tested were proved against {rival}."
+            )
+        else:
+            said = (
+                f"Retain the incumbent: no checkpoint of the {self.tested} tested was proved.\n"
+                f"The closest changes the risk by at most {self.upper:+.3g} with {confidence} "
+                f"(estimate {self.estimate:+.3g}; {self.n:,} rows)."
+            )
+        return "\n".join([said, "Assumed:", *(f"- {line}" for line in self.assumptions)])
+
+
+def safe_stop(
+    y: Any,
+    incumbent: Any,
+    checkpoints: Iterable[Any] | Mapping[Any, Any],
+    loss: str | Loss,
+    *,
+    alpha: float = 0.05,
+    margin: float = 0.0,
+    against: Literal["previous", "incumbent"] = "previous",
+    patience: int = 0,
+    support: Sequence[float] | None = None,
+    max_change: float | None = None,
+    target_range: Sequence[float] | None = None,
+    groups: Any = None,
+    sample_weight: Any = None,
+    max_weight: float | None = None,
+    classes: Sequence[object] | None = None,
+) -> StopDecision:
+    """Read checkpoints' holdout predictions until one is not proved, with no cost per checkpoint.
+
+    `checkpoints` may be a generator that trains as it goes: nothing is read after the stop.
+    Against "previous", each must beat the one before by `margin`, and the last that does is
+    released. Against the "incumbent", reading survives `patience` failures, each test is at
+    alpha / (patience + 1), and the proved checkpoint with the best estimate is released.
+    `max_change` bounds each comparison made. The other arguments are those of `gate`.
+
+    Guarantee: with probability at least 1 - alpha, every pass is right (docs/proofs/steps.md).
+    Assumed: the rows are i.i.d., and training would go the same way whatever they held.
+    """
+    check_alpha(alpha)
+    _check(against, patience, margin)
+
+    def compare(old: Any, new: Any, level: float, links: int = 1) -> GateDecision:
+        return gate(
+            y,
+            old,
+            new,
+            loss,
+            alpha=level,
+            margin=margin,
+            guard=False,
+            support=support,
+            max_change=max_change and links * max_change,
+            target_range=target_range,
+            groups=groups,
+            sample_weight=sample_weight,
+            max_weight=max_weight,
+            classes=classes,
+        )
+
+    # Copies, since a training loop may write each checkpoint's predictions into the same array.
+    incumbent = rival = np.array(incumbent)
+    passed: list[Any] = []
+    failed: list[GateDecision] = []
+    best, least = None, np.inf
+    for name, predictions in _named(checkpoints):
+        test = compare(rival, predictions, alpha / (patience + 1))
+        if not test.released:
+            failed.append(test)
+            if len(failed) > patience:
+                break
+            continue
+        passed.append(name)
+        if against == "previous" or test.estimate < least:
+            best, least = (name, np.array(predictions), len(passed) + len(failed)), test.estimate
+            rival = best[1] if against == "previous" else rival
+    if best:
+        name, predictions, place = best
+        links = place if against == "previous" else 1
+        shown = compare(incumbent, predictions, alpha / (place * (place + 1)), links)
+        upper = 0 - margin * links
+    elif failed:
+        name, shown = None, min(failed, key=lambda test: test.upper)
+        upper = shown.upper
+    else:
+        raise InputError("`checkpoints` is empty. Give each checkpoint's holdout predictions.")
+    return StopDecision(
+        released=bool(best),
+        estimate=shown.estimate,
+        lower=shown.lower,
+        upper=upper,
+        alpha=alpha,
+        margin=margin,
+        n=shown.n,
+        assumptions=(*shown.assumptions, "Training did not depend on these rows."),
+        best=name,
+        passed=tuple(passed),
+        tested=len(passed) + len(failed),
+        against=against,
+    )
+
+
+def _named(checkpoints: Any) -> Iterable[tuple[Any, Any]]:
+    if isinstance(checkpoints, Mapping) or hasattr(checkpoints, "columns"):
+        names = getattr(checkpoints, "columns", checkpoints)
+        return ((name, checkpoints[name]) for name in names)
+    return enumerate(checkpoints)
+
+
+def _check(against: str, patience: int, margin: float) -> None:
+    if against not in ("previous", "incumbent"):
+        raise InputError(f"`against` must be 'previous' or 'incumbent', not {against!r}.")
+    if not (isinstance(patience, int | np.integer) and patience >= 0):
+        raise InputError(f"`patience` must be a whole number from 0 up, not {patience!r}.")
+    if against == "previous" and patience:
+        raise InputError(
+            "`patience` needs `against='incumbent'`: after a failure, which checkpoint counts as "
+            "the previous one would depend on the holdout."
+        )
+    if against == "previous" and margin < 0:
+        raise InputError(
+            "A negative `margin` needs `against='incumbent'`, or the harm allowed would add up "
+            "over the checkpoints."
+        )

@@ -1,0 +1,88 @@
+"""Reading and writing the coefficients of a linear model, alone or at the end of a pipeline."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse, special
+from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
+
+from riskcert.base import Floats
+
+
+@dataclass(frozen=True)
+class LinearModel:
+    """A fitted `model` whose scores are `features(X) @ theta`."""
+
+    model: Any
+
+    @classmethod
+    def of(cls, model: Any, X: Any) -> "LinearModel | None":
+        """None unless the model's outputs on a few rows X are those of its coefficients."""
+        linear = cls(model)
+        head, stored = linear.head, getattr(linear.head, "__dict__", {})
+        if not (isinstance(stored.get("coef_"), np.ndarray) and "intercept_" in stored):
+            return None
+        method = "decision_function" if is_classifier(head) else "predict"
+        if not hasattr(model, method):
+            return None
+        outputs = [getattr(model, method)(X)]
+        expected = [linear.features(X) @ linear.theta]
+        if hasattr(model, "predict_proba"):
+            outputs.append(model.predict_proba(X))
+            expected.append(probabilities(expected[0]))
+        agree = all(
+            np.shape(got) == want.shape and np.allclose(got, want, 0, 1e-4 * np.abs(want).max())
+            for got, want in zip(outputs, expected, strict=True)
+        )
+        return linear if agree else None
+
+    @property
+    def head(self) -> Any:
+        return self.model[-1] if isinstance(self.model, Pipeline) else self.model
+
+    @property
+    def has_intercept(self) -> bool:
+        return bool(getattr(self.head, "fit_intercept", True) or np.any(self.head.intercept_))
+
+    @property
+    def theta(self) -> Floats:
+        """Shape (features,) or (features, classes), with the intercept last."""
+        columns = np.atleast_2d(self.head.coef_).T.astype(float)
+        if self.has_intercept:
+            columns = np.vstack([columns, np.ravel(self.head.intercept_)])
+        return columns[:, 0] if columns.shape[1] == 1 else columns
+
+    def features(self, X: Any) -> Any:
+        if isinstance(self.model, Pipeline) and len(self.model) > 1:
+            X = self.model[:-1].transform(X)
+        validate_data(self.head, X, reset=False, skip_check_array=True)
+        X = check_array(X, accept_sparse="csr")
+        if not self.has_intercept:
+            return X
+        ones = np.ones((X.shape[0], 1), dtype=X.dtype)
+        return (
+            sparse.hstack([X, ones], format="csr") if sparse.issparse(X) else np.hstack([X, ones])
+        )
+
+    def moved_to(self, theta: Floats) -> Any:
+        """A copy of the model with these coefficients."""
+        moved = LinearModel(copy.deepcopy(self.model))
+        head = moved.head
+        if self.has_intercept:
+            theta, head.intercept_ = (
+                theta[:-1],
+                np.reshape(theta[-1], np.shape(head.intercept_))[()],
+            )
+        head.coef_ = theta.T.reshape(head.coef_.shape)
+        return moved.model
+
+
+def probabilities(scores: Floats) -> Floats:
+    if scores.ndim == 2:
+        return special.softmax(scores, axis=1)
+    return special.expit(np.column_stack([-scores, scores]))
