@@ -80,19 +80,25 @@ def _within_unit(chunk: Chunk) -> bool:
 def _check_direction(table: Table, target: str, model: str, classes: tuple[str, ...]) -> None:
     """Sorting two names is only a convention: stop if the incumbent plainly means the other."""
     request = Request(numbers=(model,), labels=(target,), stage=_STAGE)
-    counts, sums, squares = table.fold(
-        request, partial(_moments, target, model, classes), operator.add
-    )
+    moments = table.fold(request, partial(class_moments, target, model, classes), operator.add)
+    refuse_reversed(moments, target, model, classes, deviations=2)
+
+
+def refuse_reversed(
+    moments: Floats, target: str, model: str, classes: tuple[str, ...], deviations: float
+) -> None:
+    """Raise if the model is lower on the class it should predict, by that many standard errors."""
+    counts, sums, squares = moments
     means = sums / counts
     noise = math.sqrt(max(float(((squares / counts - means**2) / counts).sum()), 0.0))
-    if means[1] - means[0] < -2 * noise:
+    if means[1] - means[0] < -deviations * noise:
         raise InputError(
             f"{model} is lower where {target} is {classes[1]!r}, so it seems to predict "
             f"{classes[0]!r}. Give `classes` to say which: the predicted class comes last."
         )
 
 
-def _moments(target: str, model: str, classes: tuple[str, ...], chunk: Chunk) -> Floats:
+def class_moments(target: str, model: str, classes: tuple[str, ...], chunk: Chunk) -> Floats:
     y, values = indices_in(chunk.labels[target], classes), chunk.numbers[model]
     values = np.nan_to_num(values if values.ndim == 1 else values[:, 1], posinf=0, neginf=0)
     return np.array([np.bincount(y, values**power, minlength=2) for power in range(3)])

@@ -73,29 +73,31 @@ class Measured:
 
 @dataclass(frozen=True, kw_only=True)
 class Measure:
-    """Summarizes a chunk: as a whole, or with `by_slice`, slice by slice."""
+    """Summarizes a chunk: as a whole, or with `by_slice`, slice by slice.
+
+    If `frozen`, the closed guards were fixed before these rows, so a row may lie beyond a limit.
+    It then keeps the incumbent's prediction.
+    """
 
     reader: Reader
     frames: Mapping[Update, Frame]
     finest: float
     baseline: bool = False
     by_slice: bool = False
+    frozen: bool = False
 
     def __call__(self, chunk: Chunk) -> dict[Scope, Measured]:
-        rows, loss = self.reader.rows(chunk), self.reader.loss
-        scopes = dict(_slices(rows)) if self.by_slice else {None: _Units(slice(None), rows.groups)}
-        focused = cache(lambda index: loss.focus(rows.y, rows.candidates[index]))
+        rows = self.reader.rows(chunk)
+        scopes = self.scopes(rows)
         outside = cache(lambda index, limit: _at_limit(self.reader, rows, index, limit))
-        incumbent = loss.focus(rows.y, rows.incumbent)
-        before = self._losses(rows, incumbent, self.reader.columns.incumbent)
+        before, changes = self.changes(rows)
 
         tallies: dict[Scope, dict[Update, Tally]] = {scope: {} for scope in scopes}
-        for update, frame in self.frames.items():
-            blend = mix(incumbent, [(w, focused(index)) for index, w in update.weights.items()])
-            change = self._change(rows, blend, before, update, frame)
+        for (update, frame), change in zip(self.frames.items(), changes, strict=True):
             at_limit = [None if frame.closed else outside(*pair) for pair in frame.limits.items()]
+            closed = frame.closed and not self.frozen
             for scope, units in scopes.items():
-                tallies[scope][update] = self._tally(units, change, at_limit, frame.closed)
+                tallies[scope][update] = self._tally(units, change, at_limit, closed)
 
         weighted = before if rows.weights is None else before * rows.weights
         measured: dict[Scope, Measured] = {}
@@ -110,6 +112,26 @@ class Measure:
                 tallies[scope],
             )
         return measured
+
+    def scopes(self, rows: Rows) -> "dict[Scope, _Units]":
+        return dict(_slices(rows)) if self.by_slice else {None: _Units(slice(None), rows.groups)}
+
+    def changes(self, rows: Rows) -> tuple[Floats, Iterator[Floats]]:
+        """Each row's loss under the incumbent, and its weighted change under each update."""
+        loss = self.reader.loss
+        focused = cache(lambda index: loss.focus(rows.y, rows.candidates[index]))
+        reach = cache(lambda index: candidate_reach(self.reader, rows, index))
+        incumbent = loss.focus(rows.y, rows.incumbent)
+        before = self._losses(rows, incumbent, self.reader.columns.incumbent)
+
+        def change(update: Update, frame: Frame) -> Floats:
+            blend = mix(incumbent, [(w, focused(index)) for index, w in update.weights.items()])
+            if self.frozen and frame.limits:
+                served = np.logical_and.reduce([reach(i) <= top for i, top in frame.limits.items()])
+                blend = np.where(served, blend.T, incumbent.T).T
+            return self._change(rows, blend, before, update, frame)
+
+        return before, (change(*pair) for pair in self.frames.items())
 
     def _losses(self, rows: Rows, focused: Floats, name: str) -> Floats:
         values = self.reader.loss.focused_value(rows.y, focused)

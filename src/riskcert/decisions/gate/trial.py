@@ -152,7 +152,7 @@ class Trial:
         return self.evidence[best].units_needed(self.deciding_level(best), self.margin)
 
     def slices(self, update: Update, measured: Mapping[Scope, Measured]) -> list[SliceBounds]:
-        together = self._share(update) / len(measured)
+        together, alone = self.slice_levels(update, len(measured))
         margin = self.settings.slice_margin
         bounds = []
         for scope in sorted(filter(None, measured)):
@@ -160,7 +160,7 @@ class Trial:
             if margin is None:
                 upper = evidence.upper(together)
             else:
-                upper = evidence.upper(self._share(update) * _SLICE_SHARE, among=len(measured))
+                upper = evidence.upper(alone, among=len(measured))
             bounds.append(
                 SliceBounds(
                     column=scope[0],
@@ -173,6 +173,10 @@ class Trial:
                 )
             )
         return bounds
+
+    def slice_levels(self, update: Update, count: int) -> tuple[float, float]:
+        """The level of each of `count` slices' bounds, and that of a test of the slice margin."""
+        return self._share(update) / count, self._share(update) * _SLICE_SHARE
 
     def deciding_level(self, update: Update) -> float:
         """The largest level of a test that can release the update."""
