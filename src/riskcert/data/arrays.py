@@ -112,6 +112,8 @@ def _locate(rows: slice | Ints, position: int) -> str:
 
 def _subset(labels: Labels, rows: slice | Ints) -> Labels:
     codes = labels.codes[rows]
+    if len(labels.levels) == 2 and 0 < np.count_nonzero(codes) < len(codes):
+        return Labels(codes, labels.levels)
     present = np.bincount(codes, minlength=len(labels.levels)) > 0
     if present.all():
         return Labels(codes, labels.levels)

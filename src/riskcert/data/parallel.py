@@ -7,10 +7,16 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 from typing import TypeVar
 
+import numpy as np
+
 A = TypeVar("A")
 B = TypeVar("B")
 
 WORKERS = min(os.cpu_count() or 1, 8)
+
+# glibc hands chunk-sized arrays back to the system and faults them in again, which can double the
+# time of a pass, until it has once freed a larger block. This one is never touched.
+np.empty(1 << 24, dtype=np.uint8)
 
 
 def ordered_map(function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
