@@ -69,6 +69,7 @@ FAULTY = {
     "y;p\n1;12\n1;1,234\n": "line 3 of f.csv, which could mean 1234 or 1.234",
     "y;p\n1;12\n1;1.234\n": "could mean 1234 or 1.234",
     "y;p\n1;0,5\n1;1.234\n": "could mean 1234 or 1.234",
+    "y,p\ncat,cat\ny,p\ndog,cat\n": "header is repeated in line 3",
     "y,p,P,p\n1,2,3,4\n": "several columns called 'p'",
     "title\ny,pp\n1,2\n": "no column 'p' in f.csv, which has 'y', 'pp'. Did you mean 'pp'",
     "y,p\n\n": "no rows",
@@ -94,6 +95,8 @@ def test_faults_are_named_with_their_line(text):
         ("y;p\n0.5;1.234\n", 1.234),
         ('y,p\n0.5,"1,234"\n', 1234),
         ("y;p\n1;1.234\n1;1.234,5\n", 1234),
+        ("y;p\n1.234,5;1.234\n", 1234),
+        ("y;p\n1;1 863,571\n", 1863.571),
     ],
 )
 def test_three_digits_after_a_mark_follow_the_rest_of_the_file(text, expected):

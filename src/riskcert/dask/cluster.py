@@ -2,8 +2,10 @@
 
 import logging
 import os
+import pickle
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -20,6 +22,9 @@ B = TypeVar("B")
 CONNECT_SECONDS = 3
 WORKER_SECONDS = 60
 """How long a scheduler may be without workers before the run is given up."""
+
+_BATCH = 8
+_LIGHT_BYTES = 1 << 20
 
 
 @contextmanager
@@ -52,19 +57,28 @@ def on_scheduler(table: "FileTable", address: str) -> Iterator["FileTable"]:
 
 def local_cluster(workers: int) -> Any:
     """Processes on loopback, each using one core. Nothing else listens, and nothing is logged."""
+    import dask.config
     import distributed
 
-    threads = ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-    return distributed.LocalCluster(
-        n_workers=workers,
-        threads_per_worker=1,
-        processes=True,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        silence_logs=logging.CRITICAL,
-        env=dict.fromkeys(threads, "1"),
-    )
+    settings = {
+        # Handing every freed array back to the system, as Dask would, doubles the time of a pass.
+        "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+        # These feed only the dashboard, and take time from the same cores.
+        "distributed.worker.profile.enabled": False,
+        "distributed.admin.system-monitor.gil.enabled": False,
+        "distributed.admin.tick.interval": "500ms",
+    }
+    with dask.config.set(settings):
+        return distributed.LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            processes=True,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            silence_logs=logging.CRITICAL,
+            env={"POLARS_MAX_THREADS": "1"},
+        )
 
 
 def _check_workers(client: Any, address: str, table: "FileTable") -> None:
@@ -104,30 +118,36 @@ def _await_workers(client: Any, address: str) -> None:
         ) from None
 
 
-def _map(client: Any, address: str, function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
-    """`map` on the workers, only a few items ahead, since an item may carry its rows."""
-    ahead = 4 * max(sum(client.nthreads().values()), 1)
+def _map(client: Any, address: str, function: Callable[[A], B], items: Sequence[A]) -> Iterator[B]:
+    """`map` on the workers, only a few tasks ahead, since an item may carry its rows.
+
+    A task costs the scheduler milliseconds, so items that only point to their rows go in batches,
+    which shrink toward the end for the workers to finish together.
+    """
+    threads = max(sum(client.nthreads().values()), 1)
+    most = _BATCH if len(pickle.dumps(items[0])) < _LIGHT_BYTES else 1
     running: deque[Any] = deque()
-    for item in items:
-        running.append(client.submit(partial(_attempt, function, item), pure=False))
-        if len(running) > ahead:
-            yield _result(client, address, running.popleft())
-    while running:
-        yield _result(client, address, running.popleft())
+    start = 0
+    while start < len(items) or running:
+        while start < len(items) and len(running) < 3 * threads:
+            stop = start + min(most, (len(items) - start) // (3 * threads) + 1)
+            running.append(
+                client.submit(partial(_attempt, function, items[start:stop]), pure=False)
+            )
+            start = stop
+        yield from _result(client, address, running.popleft())
 
 
-def _attempt(function: Callable[[A], B], item: A) -> B | InputError:
+def _attempt(function: Callable[[A], B], items: Sequence[A]) -> list[B] | InputError:
     """A fault in the input is returned, because a worker logs a task that raises with its rows."""
     try:
-        return function(item)
+        return [function(item) for item in items]
     except InputError as error:
         return error
 
 
 def _result(client: Any, address: str, future: Any) -> Any:
     """The scheduler reruns what a lost worker held. This only waits, while any worker remains."""
-    from concurrent.futures import CancelledError
-
     from distributed import KilledWorker
 
     while True:

@@ -75,6 +75,9 @@ class Summarizer(Generic[T]):
     merge: Callable[[T, T], T]
 
     def __call__(self, piece: Piece) -> tuple[int, T]:
+        # Once glibc has freed a block this large it keeps smaller ones for reuse, instead of asking
+        # the system for fresh pages for every temporary array of every chunk.
+        np.empty(30 << 20, np.uint8)
         frame = self.chunker.read(piece)
         return len(frame), reduce(
             self.merge, map(self.summarize, self.chunker.chunks(piece, frame))

@@ -66,17 +66,21 @@ def _words(cells: pl.Series, style: Style) -> Iterator[Words]:
         for index in range(int(lists.list.len().to_numpy().max())):
             yield from _words(lists.list.get(index, null_on_oob=True), "point")
         return
-    if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
+    numeric = cells.dtype.is_numeric() or cells.dtype == pl.Boolean
+    if numeric:
         numbers = cells.cast(pl.Float64).to_numpy() + 0.0  # Minus zero becomes zero.
     else:
-        text = cells.cast(pl.String) if cells.dtype == pl.String else spelled(cells)
-        numbers = parse(spelled(text) if style == "text" else text, style).to_numpy() + 0.0
+        cells = spelled(cells) if style == "text" or cells.dtype != pl.String else cells
+        numbers = parse(cells, style).to_numpy() + 0.0
         if not np.isnan(numbers).all():  # The id 007 is not the id 7.
-            numbers[text.str.contains(r"^\s*0[0-9]").fill_null(False).to_numpy()] = np.nan
+            numbers[cells.str.contains(r"^\s*0[0-9]").fill_null(False).to_numpy()] = np.nan
     words = numbers.view(np.uint64)
     if not -EXACT < numbers.min() <= numbers.max() < EXACT:
         others = ~(np.abs(numbers) < EXACT)
-        words[others] = _text_words(spelled(cells.filter(others)).fill_null(""))
+        text = cells if others.all() else cells.filter(others)
+        words[others] = _text_words(
+            (spelled(text) if numeric or style != "text" else text).fill_null("")
+        )
     yield words
 
 

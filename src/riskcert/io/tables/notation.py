@@ -22,7 +22,7 @@ _FORMS = {
     "1.234": rf"{_SIGN}{_LEAD}\.[0-9]{{3}}",
     "1,234": rf"{_SIGN}{_LEAD},[0-9]{{3}}",
     "1.5": rf"{_SIGN}(?:(?:[0-9]+\.[0-9]*|\.[0-9]+){_POWER}"
-    rf"|{_LEAD}(?:(?:,|{_SPACE})[0-9]{{3}})+(?:\.[0-9]*)?)",
+    rf"|{_LEAD}(?:(?:,[0-9]{{3}})+|(?:{_SPACE}[0-9]{{3}})+)(?:\.[0-9]*)?)",
     "1,5": rf"{_SIGN}(?:[0-9]*,[0-9]+{_POWER}|{_LEAD}(?:{_SPACE}[0-9]{{3}})+,[0-9]+)",
     "1.234,5": rf"{_SIGN}{_LEAD}(?:\.[0-9]{{3}})+(?:,[0-9]+)?",
     "list": r"\[[-+0-9.e,\s]+\]",
@@ -118,7 +118,7 @@ def decide(
             "point" if damaged else "text",
             earliest("blank", "gap") if damaged else own.get("blank"),
             f"{holds(stranger)}, which is not a number. Correct the cell, or delete the row if it "
-            f"is a note, units or a repeated header.",
+            f"holds notes or units.",
         )
     gap = earliest("blank", "gap")
     if "list" in own:
@@ -137,7 +137,9 @@ def decide(
     near_point, near_comma = "1.5" in forms, bool(forms & {"1,5", "1.234,5"})
     if not point and (comma or (near_comma and not near_point)):
         style: Style = "comma"
-        doubt = None if "1.234,5" in own else earliest("1.234")
+        # Without a separator the file declares types, and its true numbers look like "1.234".
+        grouped = "1.234,5" in own or ("1.234,5" in forms and separator and not near_point)
+        doubt = None if grouped else earliest("1.234")
     else:
         style = "point"
         doubt = earliest("1,234", *["1.234"] * (separator == ";" or near_comma))

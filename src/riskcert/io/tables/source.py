@@ -134,6 +134,8 @@ class Source:
 
         def visit(piece: Piece) -> tuple[Piece, int, dict[str, Survey]]:
             frame = piece.read([*keys, self.places.key])
+            if self.is_text and len(keys) > 1:
+                self._refuse_header(frame, keys)
             surveys = {key: self._survey(frame, key) for key in keys if self.is_text}
             return Held(frame) if self.small else piece, len(frame), surveys
 
@@ -145,6 +147,14 @@ class Source:
         self.pieces, self.rows = [piece for piece, rows, _ in visits if rows], done
         for key in keys if self.is_text else []:
             self._surveys[key] = notation.combined(surveys[key] for *_, surveys in visits)
+
+    def _refuse_header(self, frame: pl.DataFrame, keys: Sequence[str]) -> None:
+        for key in keys:
+            frame = frame.filter(frame[key] == key.removeprefix(self.prefix))
+            if not len(frame):
+                return
+        place = self.places.describe(frame[self.places.key][0])
+        raise InputError(f"The header is repeated in {place}. Delete that row.")
 
     def _survey(self, frame: pl.DataFrame, key: str) -> Survey:
         return notation.survey(frame[key].cast(pl.String), frame[self.places.key])

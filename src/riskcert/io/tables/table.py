@@ -20,7 +20,7 @@ from riskcert.io.tables.store import Store, bucket_count, by_hash, scatter
 
 T = TypeVar("T")
 
-Mapper = Callable[[Callable[[Piece], Any], Iterable[Piece]], Iterable[Any]]
+Mapper = Callable[[Callable[[Piece], Any], Sequence[Piece]], Iterable[Any]]
 """Applies a function to each piece, anywhere, and gives the results in order."""
 
 

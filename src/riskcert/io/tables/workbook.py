@@ -2,26 +2,31 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import fastexcel
 import polars as pl
 
 from riskcert.base import InputError
+from riskcert.data.parallel import ordered_map
 from riskcert.io.tables.base import PLACE, File, Held, reason
 from riskcert.io.tables.names import HEADER_ROWS, find_header, header_names, listed
+
+_KINDS: tuple[fastexcel.DType, ...] = ("string", "float")
 
 
 def open_workbook(path: Path, wanted: Sequence[str]) -> File:
     try:
-        book = fastexcel.read_excel(path)
-        sheets = {name: _cells(book, name, "string") for name in book.sheet_names}
+        titles = fastexcel.read_excel(path).sheet_names
+        loads = list(product(titles, _KINDS))
+        cells = dict(zip(loads, ordered_map(partial(_cells, path), loads), strict=True))
     except fastexcel.FastExcelError as error:
         raise InputError(f"Cannot read {path} as xlsx ({reason(error)}). Save it again.") from None
     headers = {
-        name: find_header(cells.head(HEADER_ROWS).iter_rows(), wanted)
-        for name, cells in sheets.items()
-        if len(cells)
+        title: find_header(cells[title, "string"].head(HEADER_ROWS).iter_rows(), wanted)
+        for title in titles
+        if len(cells[title, "string"])
     }
     if not headers:
         raise InputError(f"{path} is empty, so it has no rows. Export it again.")
@@ -33,7 +38,7 @@ def open_workbook(path: Path, wanted: Sequence[str]) -> File:
             f"one with the holdout as a file of its own."
         )
     position = headers[sheet][0]
-    text, numbers = sheets[sheet], _cells(book, sheet, "float")
+    text, numbers = cells[sheet, "string"], cells[sheet, "float"]
     names = header_names(text.row(position))
     frame = pl.DataFrame(
         {name: _exact(*pair) for name, *pair in zip(names, text, numbers, strict=True)}
@@ -49,12 +54,13 @@ def open_workbook(path: Path, wanted: Sequence[str]) -> File:
         schema=dict.fromkeys(names, pl.String()),
         pieces=[Held(frame)],
         rows=len(frame),
-        where=("row ", f" of {path}" + (f", sheet {sheet!r}" if len(sheets) > 1 else "")),
+        where=("row ", f" of {path}" + (f", sheet {sheet!r}" if len(titles) > 1 else "")),
         typed=partial(_typed, path, sheet, position, frame, names),
     )
 
 
-def _cells(book: fastexcel.ExcelReader, sheet: str, kind: fastexcel.DType) -> pl.DataFrame:
+def _cells(path: Path, load: tuple[str, fastexcel.DType]) -> pl.DataFrame:
+    book, (sheet, kind) = fastexcel.read_excel(path), load
     return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind).to_polars()
 
 
