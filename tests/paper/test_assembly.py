@@ -9,7 +9,6 @@ from scipy import sparse
 from scipy.stats import chi2
 
 import riskcert as rc
-from riskcert.bands.build import band as build_band
 from riskcert.losses.regression import Absolute, Squared
 from riskcert.paper import Limits, LocalProblem, Moment, ReluNetwork, paper_band
 
@@ -25,7 +24,7 @@ def test_each_name_works_with_nothing_else_given_and_is_reproducible(loss, metho
     for kind in ("ball", "subspace", "hull", "finite"):
         region, steps = region_and_steps(kind, 3, 5, np.random.default_rng(0))
         steps = np.vstack([np.zeros(3), steps])
-        band, again = (build_band(problem, region, method=method) for _ in range(2))
+        band, again = (rc.band(problem, region, method=method) for _ in range(2))
         lower, estimate, upper = band.lower(steps), band.estimate(steps), band.upper(steps)
         np.testing.assert_array_equal(upper, again.upper(steps))
         np.testing.assert_allclose(estimate, true_change(problem, steps), atol=1e-12)
@@ -163,7 +162,7 @@ class Wave(LocalProblem):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_problem_of_ones_own(method):
     z, steps = np.random.default_rng(0).uniform(0, 1, 20_000), np.linspace(-0.3, 0.3, 7)
-    band = build_band(Wave(z), rc.Ball(0.3), method=method)
+    band = rc.band(Wave(z), rc.Ball(0.3), method=method)
     truth = np.cos(steps) - np.cos(steps + 1) - 1 + np.cos(1)
     assert (band.lower(steps[:, None]) <= truth + 1e-15).all()
     assert (truth <= band.upper(steps[:, None]) + 1e-15).all()

@@ -117,7 +117,9 @@ class Decomposition:
 
     def chunks(self, count: int) -> Iterator[slice]:
         """Runs of steps few enough to evaluate on all rows at once."""
-        size = max(CHUNK_VALUES // (self.problem.n * self.problem.width), 1)
+        n, d, width = self.problem.n, self.problem.d, self.problem.width
+        # With many features, each pass over them should serve several steps.
+        size = max(CHUNK_VALUES // (4 * n * width), min(d // (8 * width), 32), 1)
         return (slice(start, start + size) for start in range(0, count, size))
 
     def check_declarations(self) -> None:

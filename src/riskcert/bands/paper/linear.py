@@ -57,8 +57,16 @@ class LinearScores(ScoreProblem):
         fall = max(0.0 if only_rises else steepest, (0.0 if self.loss.convex else turn) + higher)
         return Interval(-fall, max(steepest, turn + higher))
 
+    def _start(self) -> None:
+        super()._start()
+        self._last_path: tuple[Floats, Floats] | None = None
+
     def _score_path(self, steps: Floats) -> tuple[Floats, None]:
-        return np.ascontiguousarray(steps @ self.X.T), None
+        # The change, the jet and the clearance are asked for in turn, and share this product.
+        last = self._last_path
+        if last is None or not np.array_equal(last[0], steps):
+            self._last_path = last = steps.copy(), np.ascontiguousarray(steps @ self.X.T)
+        return last[1], None
 
     def _moved_scores(self, steps: Floats) -> Floats:
         return self.scores + self._score_path(steps)[0]
