@@ -136,3 +136,25 @@ def test_chunks_stay_small_unless_a_group_is_large():
     grouped = chunks(table, group="g")
     assert len(grouped) > 1
     assert sum(chunk.groups.max() + 1 for chunk in grouped) == n // 2
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ([1.0, -0.0, 0.0, 2.5], ["1", "0", "0", "2.5"]),
+        ([True, False, True], ["true", "false", "true"]),
+        (pl.Series([2**63 + 1, 2**63, 5], dtype=pl.UInt64), [str(2**63 + 1), str(2**63), "5"]),
+        (pl.Series(["b", " a", "a"], dtype=pl.Categorical), ["b", "a", "a"]),
+    ],
+)
+def test_typed_labels_are_spelt_as_text_would_be(cells, expected):
+    pl.DataFrame({"g": cells}).write_parquet("f.parquet")
+    table = open_table(["f.parquet"], ["g"])
+    assert labels(table, "g") == expected
+    assert chunks(table, group="g")[0].groups.max() + 1 == len(set(expected))
+
+
+def test_nan_is_a_missing_group():
+    pl.DataFrame({"g": [1.0, np.nan]}).write_parquet("f.parquet")
+    with pytest.raises(InputError, match="'g' has no value in row 2"):
+        chunks(open_table(["f.parquet"], ["g"]), group="g")

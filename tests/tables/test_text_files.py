@@ -154,3 +154,8 @@ def test_json_lines_read_every_number_exactly():
 def test_faults_in_json_lines(line, message):
     with pytest.raises(InputError, match=message):
         table("\n" * 300 + '{"y": 1, "p": 1}\n' + line, ["y", "p"], "f.jsonl")
+
+
+def test_a_missing_value_in_a_single_column_is_not_a_blank_row():
+    with pytest.raises(InputError, match="no value in line 3"):
+        table('p\n0.5\n""\n0.5\n', ["p"])

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 import numpy as np
 import polars as pl
 
-from riskcert.data.labels import factorize
+from riskcert.data.labels import canonical, factorize
 from riskcert.data.table import CHUNK_ROWS, Chunk, Labels, Request
 from riskcert.io.tables.base import Piece
 from riskcert.io.tables.source import Places
@@ -91,8 +91,12 @@ def in_groups(bucket: Piece, columns: Sequence[str], key: str) -> pl.DataFrame:
 
 
 def _labels(cells: pl.Series) -> Labels:
-    if cells.dtype.is_integer():
-        return factorize(cells.to_numpy(), cells.name)
+    if cells.dtype != pl.String:
+        found = factorize(cells.to_numpy(), cells.name)
+        if cells.dtype.is_integer():
+            return found
+        spell = canonical if cells.dtype.is_float() else str.lower
+        return Labels(found.codes, tuple(map(spell, found.levels)))
     levels = cells.unique().sort()
     codes = cells.cast(pl.Enum(levels)).to_physical().to_numpy().astype(np.intp)
     return Labels(codes, tuple(levels))

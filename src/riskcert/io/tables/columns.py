@@ -14,6 +14,8 @@ from riskcert.io.tables.spelling import spelled
 
 Locate = Callable[[int], str]
 
+_WIDE = (pl.UInt64, pl.Int128, pl.UInt128)
+
 
 def _missing(key: str, place: str, cell: str = "") -> InputError:
     shown = f" (it holds {cell!r})" if cell else ""
@@ -86,15 +88,17 @@ class Numbers:
 
 @dataclass(frozen=True)
 class Labels:
-    """Reads a column as ids or labels: text in one spelling, or as it is if `integers`."""
+    """Reads a column as ids or labels: text in one spelling, or the cheaper `dtype` it has."""
 
     places: Places
     keys: tuple[str]
-    integers: bool
+    dtype: pl.DataType
 
     def __call__(self, frame: pl.DataFrame, locate: Locate) -> pl.Series:
         cells = frame[self.keys[0]]
-        cells = cells.cast(pl.Int64) if self.integers else spelled(cells)
+        cells = spelled(cells) if self.dtype == pl.String else cells.cast(self.dtype)
+        if self.dtype.is_float() and cells.is_nan().any():
+            cells = cells.fill_nan(None)
         return _complete(cells, self.keys[0], locate)
 
 
@@ -113,8 +117,7 @@ class Column:
     @property
     def integers(self) -> bool:
         """Whether every file stores the column as integers that fit 64 signed bits."""
-        wide = (pl.UInt64, pl.Int128, pl.UInt128)
-        return all(dtype.is_integer() and dtype not in wide for dtype in self.types)
+        return all(dtype.is_integer() and dtype not in _WIDE for dtype in self.types)
 
     @cached_property
     def width(self) -> int | None:
@@ -176,7 +179,10 @@ class Column:
                 f"Column {_name(self.keys[0])!r} of {self.source} holds several values in each "
                 f"row, so it cannot serve as a label, group or id. Name a column of single values."
             )
-        return Labels(self.source.places, (self.keys[0],), self.integers)
+        dtype, *others = set(self.types)
+        if others or dtype.is_decimal() or dtype in _WIDE or not _is_numeric(dtype):
+            dtype = pl.Int64() if self.integers else pl.String()
+        return Labels(self.source.places, (self.keys[0],), dtype)
 
 
 @dataclass(frozen=True)

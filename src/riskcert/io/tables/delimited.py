@@ -88,7 +88,8 @@ class DelimitedPiece:
         ragged = (widths < dialect.widths.start) | (widths >= dialect.widths.stop)
         bare = (frame[cells[0]].str.strip_chars().fill_null("") == "").to_numpy()
         keep = np.ones(len(frame), bool)
-        filler = f'{dialect.separator}" \t\r\n'.encode()
+        # With a single column, two quotation marks are how a missing value is told from a blank.
+        filler = f"{dialect.separator} \t\r\n".encode() + b'"' * (len(dialect.names) > 1)
         for row in np.flatnonzero(ragged | bare):
             keep[row] = bool(data[starts[row] : starts[row + 1]].strip(filler))
             if keep[row] and ragged[row]:

@@ -114,7 +114,8 @@ def join(
 def _by_id(
     ids: Column, keys: list[str], integers: bool, count: int, progress: Progress
 ) -> dict[int, Stacked]:
-    source, readers = ids.source, {_ID: replace(ids.labels(), integers=integers)}
+    source = ids.source
+    readers = {_ID: replace(ids.labels(), dtype=pl.Int64() if integers else pl.String())}
 
     def load(number: int) -> pl.DataFrame:
         frame = Converted(source.pieces[number], readers).read([_ID, source.places.key, *keys])
@@ -153,7 +154,7 @@ def _note_differences(
 ) -> None:
     def values(as_numbers: bool) -> list[pl.Series]:
         readers = {
-            str(index): c.numbers() if as_numbers else replace(c.labels(), integers=False)
+            str(index): c.numbers() if as_numbers else replace(c.labels(), dtype=pl.String())
             for index, c in enumerate((one, other))
         }
         return Converted(Held(rows), readers).read(list(readers)).get_columns()
