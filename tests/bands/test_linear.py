@@ -101,7 +101,7 @@ def test_a_mapped_file_is_not_copied(tmp_path):
         ({"y": changed(y, 8, np.nan), "loss": "absolute"}, InputError, "row 8"),
         ({"y": changed(y, 8, -1), "loss": "poisson"}, InputError, "negative.*row 8"),
         ({"y": changed(y, 8, 9), "loss": "squared", "target_range": (0, 1)}, AssumptionError, "8"),
-        ({"loss": "score"}, InputError, "per-item"),
+        ({"loss": "score"}, InputError, "lacks"),
         ({"groups": changed(y, 8, np.nan)}, InputError, "row 8"),
         ({"sample_weight": y}, AssumptionError, "max_weight"),
         ({"sample_weight": changed(y, 8, 3), "max_weight": 2}, AssumptionError, "row 8"),

@@ -4,8 +4,12 @@ from typing import Any
 
 from riskcert.bands.base import Band
 from riskcert.bands.linear import LinearProblem
-from riskcert.base import InputError, check_alpha
-from riskcert.regions import Region
+from riskcert.bands.listed import ListedBand
+from riskcert.bands.planar import PlanarBand
+from riskcert.bands.sharp import Side
+from riskcert.bands.smoothed import SmoothedBand
+from riskcert.base import AssumptionError, InputError, check_alpha
+from riskcert.regions import Finite, Region
 
 
 def band(
@@ -26,8 +30,6 @@ def band(
         raise InputError(f"The region must be a Ball, Hull or Finite, not {region!r}.")
     linear = isinstance(problem, LinearProblem)
     if linear and method == "auto" and not options:
-        from riskcert.bands.sharp import sharp_band
-
         return sharp_band(problem, region, alpha)
     if linear and not problem.plain:
         raise InputError(
@@ -39,3 +41,23 @@ def band(
     return paper_band(
         problem, region, alpha, "bernstein" if method == "auto" else method, **options
     )
+
+
+def sharp_band(problem: LinearProblem, region: Region, alpha: float, side: Side = "both") -> Band:
+    """The default band. With side="upper" the upper limit gets all of alpha, and the lower limit,
+    though it still holds on the same event, may be trivial.
+
+    The construction depends on the kind of region and its dimension, never on the rows.
+    """
+    check_alpha(alpha)
+    if side not in ("both", "upper"):
+        raise InputError(f'side must be "both" or "upper", not {side!r}.')
+    if isinstance(region, Finite):
+        return ListedBand(problem, region, alpha, side)
+    if not problem.loss.convex:
+        raise AssumptionError(
+            f"The loss {problem.loss.name!r} is not convex, so nothing is known between the steps "
+            "that were tried. List them with Finite(steps), or use a convex loss such as log."
+        )
+    kind = PlanarBand if region.dimension(problem.d) <= 2 else SmoothedBand
+    return kind(problem, region, alpha, side)

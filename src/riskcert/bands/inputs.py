@@ -65,8 +65,6 @@ def targets(
     classes: Sequence[Any] | None,
 ) -> Targets:
     """`y` in the form the loss reads: numbers, signs or class indices."""
-    if loss.target == "none":
-        raise InputError(f"{loss.name!r} is for per-item values; a linear model needs a real loss.")
     column = _column(y, n, "y")
     if loss.target in ("sign", "class"):
         indices = class_indices(column, theta.shape[1] if theta.ndim == 2 else 2, "y", classes)

@@ -92,7 +92,7 @@ class LinearProblem:
         part = copy.copy(self)
         if not isinstance(units, slice):
             units = np.flatnonzero(units) if np.asarray(units).dtype == bool else np.asarray(units)
-        rows = units
+        rows: Any = units
         if self.groups is not None:
             chosen = np.arange(*units.indices(self.units)) if isinstance(units, slice) else units
             sizes = self._starts[1:][chosen] - self._starts[:-1][chosen]
@@ -136,6 +136,11 @@ class LinearProblem:
         sums = np.add.reduceat(values[self._by_group], self._starts[:-1])
         return (sums.T / np.diff(self._starts)).T
 
+    def row_shares(self) -> Floats:
+        """The factor with which each row enters its unit's value in `average`."""
+        shares = np.ones(self.n) if self.weights is None else self.weights
+        return shares if self.groups is None else shares / np.diff(self._starts)[self.groups]
+
     def moves(self, steps: Floats) -> Floats:
         """The change in scores under each of m steps: shape (m, rows) or (m, rows, classes)."""
         if self.theta.ndim == 1:
@@ -166,17 +171,22 @@ class LinearProblem:
             )
         return self.norm_bound * (1 + inputs.NORM_SLACK)
 
+    def score_range(self, radius: float) -> Interval:
+        """Where the score of any row lies after any step within `radius`."""
+        reach = self.declared_norm_bound() * (float(np.linalg.norm(self.theta)) + radius)
+        return Interval(-reach, reach)
+
     def slope_bound(self, radius: float) -> float:
         """A bound on the loss's slope in the scores, for every row and step within `radius`."""
         if math.isfinite(self.loss.lipschitz):
             return self.loss.lipschitz
-        reach = self.declared_norm_bound() * (float(np.linalg.norm(self.theta)) + radius)
-        slope = self.loss.derivative_range(1, Interval(-reach, reach), self.target_range).magnitude
+        scores = self.score_range(radius)
+        slope = self.loss.derivative_range(1, scores, self.target_range).magnitude
         if math.isfinite(slope):
             return slope
-        if self.target_range.finite:
+        if self.target_range.finite or self.loss.target == "sign":
             raise InputError(
-                f"Scores may reach {reach:g}, where the {self.loss.name} loss overflows. Rescale "
+                f"Scores may reach {scores.high:g}, where the {self.loss.name} loss overflows. Rescale "
                 "the features, or choose a smaller region."
             )
         raise AssumptionError(

@@ -1,0 +1,78 @@
+"""How a convex loss bends: its slopes, its kinks, and its curvature between them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from riskcert.bands.linear import LinearProblem
+from riskcert.base import AssumptionError, Floats, Interval
+from riskcert.losses.margins import Softmax
+
+_BESIDE = 1e-9
+"""How far to either side of a kink, relative to its position, the two slopes are read."""
+
+
+class Kink(NamedTuple):
+    """One kink of each row's loss."""
+
+    offset: Floats
+    """Its position less the incumbent's score."""
+    jump: Floats
+    """The rise in slope across it."""
+    ahead: Floats
+    """+1 where the incumbent's slope is that of its left side or less, otherwise −1."""
+
+
+def kinks(part: LinearProblem, slope: Floats) -> list[Kink]:
+    """The kinks of these rows, given each row's slope at the incumbent."""
+    found = []
+    for position in part.loss.kinks(part.y).T:
+        beside = _BESIDE * (1 + np.abs(position))
+        left, right = (part.loss.derivative(part.y, position + s, 1) for s in (-beside, beside))
+        ahead = 1.0 - 2.0 * (2 * slope > left + right)
+        found.append(Kink(position - part.scores, right - left, ahead))
+    return found
+
+
+def has_kinks(problem: LinearProblem) -> bool:
+    return problem.loss.kinks(problem.y[:1]).size > 0
+
+
+def curvature_bound(problem: LinearProblem, scores: Interval) -> float:
+    """A bound on the second derivative away from kinks, for scores in that interval."""
+    if isinstance(problem.loss, Softmax):
+        return 0.5  # The Hessian is the covariance matrix of a random unit axis.
+    most = problem.loss.derivative_range(2, scores, problem.target_range).high
+    if not math.isfinite(most):
+        raise AssumptionError(
+            f"The loss {problem.loss.name!r} has unbounded curvature for scores in {scores}, so no "
+            "band covers a continuous region. List the steps with Finite(steps)."
+        )
+    return most
+
+
+def slope_swing(problem: LinearProblem, radius: float) -> float:
+    """How much the slope of any one row's loss can change under steps within `radius`."""
+    if problem.theta.ndim == 2:
+        return 2 * problem.slope_bound(radius)
+    labels = [Interval(y, y) for y in (-1.0, 1.0)]
+    targets = labels if problem.loss.target == "sign" else [problem.target_range]
+    scores = problem.score_range(radius)
+    return max(problem.loss.derivative_range(1, scores, target).width for target in targets)
+
+
+def steepest_slopes(part: LinearProblem, reach: Floats) -> Floats:
+    """The largest size of each row's slope while its score moves by at most `reach`."""
+    if part.theta.ndim == 2:
+        return np.full(part.n, part.loss.lipschitz)
+    low, high = (part.loss.derivative(part.y, part.scores + move, 1) for move in (-reach, reach))
+    return np.maximum(np.abs(low), np.abs(high))
+
+
+def slope_sizes(part: LinearProblem, moves: Floats) -> Floats:
+    """The size of each row's slope after each of m changes in scores: shape (m, rows)."""
+    if part.theta.ndim == 1:
+        return np.abs(part.loss.derivative(part.y, part.scores + moves, 1))
+    slopes = np.array([part.loss.derivative(part.y, part.scores + move, 1) for move in moves])
+    return np.sqrt(np.einsum("mic,mic->mi", slopes, slopes))

@@ -1,0 +1,62 @@
+"""The band over a finite list: Gaffke's bound at each step, for any loss with a known range."""
+
+import functools
+import math
+
+import numpy as np
+
+from riskcert.bands.linear import LinearProblem
+from riskcert.bands.sharp import SharpBand, Side, lengths
+from riskcert.base import REAL_LINE, Floats
+from riskcert.bounds.dirichlet import dirichlet_upper
+from riskcert.bounds.summary import Summary
+from riskcert.data.parallel import ordered_map
+from riskcert.regions import Finite
+
+_STEPS_AT_ONCE = 32
+
+
+class ListedBand(SharpBand):
+    """Each side of each distinct non-null step has the same share of alpha."""
+
+    def __init__(self, problem: LinearProblem, region: Finite, alpha: float, side: Side) -> None:
+        from scipy.spatial import KDTree
+
+        super().__init__(problem, region, alpha, side, {"listed steps": 1.0})
+        self._listed = np.unique(np.vstack([region.vertices, np.zeros(problem.d)]), axis=0)
+        self._tree = KDTree(self._listed)
+        self._each = self.level / ((len(self._listed) - 1) * (1 + self.two_sided))
+        self._width, self._reach = problem.loss.bounds(REAL_LINE).width, None
+        smooth = problem.loss.convex or math.isfinite(problem.loss.lipschitz)
+        if math.isinf(self._width) or (smooth and problem.norm_bound is not None):
+            self._reach = problem.declared_norm_bound() * problem.slope_bound(self.radius)
+
+    def _most(self, steps: Floats) -> Floats:
+        if self._reach is None:
+            return self._width * steps.any(axis=1)
+        return np.minimum(self._reach * lengths(steps), self._width)
+
+    def _snapped(self, steps: Floats) -> tuple[Floats, Floats]:
+        """A step that differs from a listed one by rounding stands for that one."""
+        nearest = self._listed[self._tree.query(steps)[1]]
+        return nearest, np.zeros(len(steps)) if self._reach is None else self._most(steps - nearest)
+
+    def _bound(self, steps: Floats, moments: Floats) -> tuple[Floats, Floats]:
+        limits = np.full((2, len(steps)), -math.inf)
+        for start in range(0, len(steps), _STEPS_AT_ONCE):
+            some = steps[start : start + _STEPS_AT_ONCE]
+            most = self._most(some)
+            summarize = functools.partial(self._summaries, some, most[:, None])
+            summaries = functools.reduce(
+                lambda left, right: [a + b for a, b in zip(left, right, strict=True)],
+                ordered_map(summarize, self.problem.chunks()),
+            )
+            for index, (summary, high) in enumerate(zip(summaries, most, strict=True), start):
+                limits[1, index] = dirichlet_upper(summary, high, self._each)
+                if self.two_sided:
+                    limits[0, index] = -dirichlet_upper(-summary, high, self._each)
+        return limits[0], limits[1]
+
+    def _summaries(self, steps: Floats, most: Floats, part: LinearProblem) -> list[Summary]:
+        # Only rounding can take a change past its limit.
+        return [Summary.of(row, self._each) for row in np.clip(part.changes(steps), -most, most)]

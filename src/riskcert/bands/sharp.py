@@ -1,0 +1,172 @@
+"""What the default bands share: passes over the rows, weights, sides and outward rounding."""
+
+import functools
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from riskcert.bands.base import Band
+from riskcert.bands.linear import LinearProblem
+from riskcert.base import Floats, Interval
+from riskcert.bounds.dirichlet import dirichlet_upper
+from riskcert.bounds.summary import Summary
+from riskcert.data.parallel import ordered_map
+from riskcert.regions import Region
+from riskcert.regions.shapes import TOLERANCE
+
+Side = Literal["both", "upper"]
+Totals = Callable[[slice], Floats]
+"""Sums over one chunk's units, for a slice of the steps, which are along the last axis."""
+
+_WEIGHT_SHARE = 0.04
+_BLOCK_VALUES = 1 << 15
+_NEGLIGIBLE = 1e-60
+"""A step that cannot change a loss by more keeps its trivial bounds, lest its moments underflow."""
+
+
+@dataclass
+class _Query:
+    """The steps last asked about. A caller usually wants all three curves at the same ones."""
+
+    steps: Floats
+    moments: Floats | None = None
+    limits: tuple[Floats, Floats] | None = None
+
+
+class SharpBand(Band):
+    """A band on a `LinearProblem`. Subclasses bound the mean change of a unit at non-null steps.
+
+    `shares` divide `level`, the part of alpha that is left after the mean weight is bounded.
+    """
+
+    def __init__(
+        self,
+        problem: LinearProblem,
+        region: Region,
+        alpha: float,
+        side: Side,
+        shares: Mapping[str, float],
+    ) -> None:
+        self.problem, self.two_sided = problem, side == "both"
+        self.radius = region.radius * (1 + 2 * TOLERANCE)
+        self.level = alpha if problem.weights is None else alpha * (1 - _WEIGHT_SHARE)
+        spending = {event: self.level * share for event, share in shares.items()}
+        self._weight, self._weights = 1.0, Interval(1.0, 1.0)
+        if problem.weights is not None:
+            spending["mean weight"] = alpha * _WEIGHT_SHARE
+            each = alpha * _WEIGHT_SHARE / 2
+            weights = Summary.of(problem.average(np.ones(problem.n)), each)
+            low, high = -dirichlet_upper(-weights, 0.0, each), dirichlet_upper(weights, 1.0, each)
+            self._weight, self._weights = weights.mean, Interval(max(low, 1e-100), high)
+        super().__init__(region, problem.d, alpha, "auto", spending)
+        self._last = _Query(np.empty((0, 0)))
+
+    @abstractmethod
+    def _most(self, steps: Floats) -> Floats:
+        """The most that each step can change the loss of any row."""
+
+    @abstractmethod
+    def _bound(self, steps: Floats, moments: Floats) -> tuple[Floats, Floats]:
+        """Lower and upper limits for the mean change of a unit. A side not covered is infinite."""
+
+    def _snapped(self, steps: Floats) -> tuple[Floats, Floats]:
+        """The steps moved into the region's span, and how much that can change the risk."""
+        span = self.region.span(self.d)
+        inside = steps if span is None else steps @ span @ span.T
+        return inside, self._most(steps - inside)
+
+    def _moments(self, steps: Floats) -> Floats:
+        """What one pass learns about each step (last axis); first of all, the sample's change."""
+
+        def prepare(part: LinearProblem) -> Totals:
+            def totals(some: slice) -> Floats:
+                changes = part.changes(steps[some])
+                return np.array([changes.sum(axis=1), np.einsum("mi,mi->m", changes, changes)])
+
+            return totals
+
+        return self._means(prepare, len(steps))
+
+    def _means(self, prepare: Callable[[LinearProblem], Totals], m: int, width: int = 1) -> Floats:
+        """One pass over the rows for m steps, in blocks that stay in the processor's cache."""
+
+        def summarize(part: LinearProblem) -> Floats:
+            totals, size = prepare(part), max(_BLOCK_VALUES // part.scores.size, 1)
+            return np.concatenate([totals(slice(i, i + size)) for i in range(0, m, size)], axis=-1)
+
+        chunks = self.problem.chunks(max(width, min(m, 64)))
+        return functools.reduce(np.add, ordered_map(summarize, chunks)) / self.problem.units
+
+    def _lower(self, steps: Floats) -> Floats:
+        return self._limits(steps)[0].copy()
+
+    def _upper(self, steps: Floats) -> Floats:
+        return self._limits(steps)[1].copy()
+
+    def _estimate(self, steps: Floats) -> Floats:
+        moments = self._query(steps).moments
+        assert moments is not None
+        return np.where(steps.any(axis=1), moments[0] / self._weight, 0.0)
+
+    def _query(self, steps: Floats) -> _Query:
+        query = self._last
+        if not np.array_equal(query.steps, steps):
+            self._last = query = _Query(steps.copy(), self._moments(self._snapped(steps)[0]))
+        return query
+
+    def _limits(self, steps: Floats) -> tuple[Floats, Floats]:
+        query = self._query(steps)
+        if query.limits is None:
+            assert query.moments is not None
+            inside, slack = self._snapped(steps)
+            most, real = self._most(steps), self._most(inside) > _NEGLIGIBLE
+            limits = np.array([-most, most])
+            if real.any():
+                found = np.array(self._bound(inside[real], query.moments[..., real]))
+                rounding = self._rounding + 2.0**-36 * most[real]
+                found += np.outer([-1, 1], rounding)
+                ratios = np.array([found / weight for weight in self._weights])
+                # Written so that NaN leaves the trivial bound in place.
+                limits[0, real] = np.fmax(ratios[:, 0].min(axis=0) - slack[real], -most[real])
+                limits[1, real] = np.fmin(ratios[:, 1].max(axis=0) + slack[real], most[real])
+            query.limits = limits[0] + 0.0, limits[1]
+        return query.limits
+
+    @functools.cached_property
+    def _rounding(self) -> float:
+        """More than the mean rounding error of a difference between two losses of a row."""
+        problem = self.problem
+        losses = np.abs(problem.loss.value(problem.y, problem.scores)).mean()
+        slope = problem.slope_bound(0.0) if problem.loss.convex else 0.0
+        return 2.0**-46 * float(losses + slope * (1 + np.abs(problem.scores).mean()))
+
+
+class ConvexBand(SharpBand):
+    """A band over a continuous region, which it covers by the ball of its radius in its span."""
+
+    @functools.cached_property
+    def reach(self) -> float:
+        """The most that a step of unit length can change the loss of any row."""
+        return self.problem.declared_norm_bound() * self.problem.slope_bound(self.radius)
+
+    def _most(self, steps: Floats) -> Floats:
+        return self.reach * lengths(steps)
+
+    def _scores_seen(self, longest_row: float) -> Interval:
+        """Where steps of the region can take the sample's scores."""
+        scores, move = self.problem.scores, self.radius * longest_row
+        return Interval(float(scores.min()) - move, float(scores.max()) + move)
+
+
+def lengths(steps: Floats) -> Floats:
+    """Euclidean lengths, even where their squares would underflow."""
+    return np.hypot.reduce(np.abs(steps), axis=1)
+
+
+def rung_cost(rung: Floats, typical: float) -> Floats:
+    """−log of a weight on the rungs 0, 1, 2, ..., with half of the total below `typical`."""
+    return np.log((rung + typical) * (rung + typical + 1)) - math.log(typical)
