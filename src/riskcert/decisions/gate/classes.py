@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -18,21 +19,28 @@ _STAGE = "Reading the labels"
 def classes_of(table: Table, columns: Columns, settings: Settings, count: int) -> tuple[str, ...]:
     """The classes, in the order in which the predictions refer to them."""
     target = str(columns.target)
-    labels = _labels(table, target)
-    named = table.class_names(columns.incumbent)
-    if named and not labels <= set(map(canonical, named)):
-        named = None
-    declared = named if settings.classes is None else settings.classes
+    labels = labels_in(table, target)
+    declared = declared_classes(table, columns, settings, labels)
     classes = ordered_classes(labels, count, target, declared)
     if declared is None and len(labels) == 2 == count and not labels <= {"-1", "0", "1"}:
         _check_direction(table, target, columns.incumbent, classes)
     return classes
 
 
+def declared_classes(
+    table: Table, columns: Columns, settings: Settings, labels: frozenset[str]
+) -> Sequence[object] | None:
+    """The order of the classes, if the user or the names of the columns give it."""
+    named = table.class_names(columns.incumbent)
+    if named and not labels <= set(map(canonical, named)):
+        named = None
+    return named if settings.classes is None else settings.classes
+
+
 def predicts_labels(table: Table, columns: Columns, settings: Settings) -> bool:
     """Whether single columns of predictions hold class labels rather than probabilities."""
     if all(map(table.is_numeric, columns.models)):
-        labels = _labels(table, str(columns.target))
+        labels = labels_in(table, str(columns.target))
         labels |= set(map(canonical, () if settings.classes is None else settings.classes))
         if labels <= {"0", "1"} or not all(label.lstrip("-").isdigit() for label in labels):
             return False
@@ -59,7 +67,7 @@ def mistakes(chunk: Chunk, target: str, model: str) -> Floats:
     return (indices_in(truth, classes) != indices_in(guess, classes)).astype(float)
 
 
-def _labels(table: Table, target: str) -> frozenset[str]:
+def labels_in(table: Table, target: str) -> frozenset[str]:
     return table.fold(Request(labels=(target,), stage=_STAGE), partial(_levels, target), _union)
 
 

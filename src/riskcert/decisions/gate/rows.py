@@ -45,7 +45,7 @@ class Reader:
         loss, classes = as_loss(settings.loss), None
         weighted = columns.weight is not None
         Ranges.declared(settings, loss, weighted)  # Refuse before any rows are read.
-        width = _width(table, columns, loss)
+        width = shared_width(table, columns, loss)
         if loss.target in ("class", "sign"):
             if loss.name == "zero_one" and not width and predicts_labels(table, columns, settings):
                 loss = Mistakes()
@@ -155,7 +155,7 @@ def check_range(values: Floats, allowed: Interval, name: str, locate: Locate, re
     raise AssumptionError(f"{name} is {value:.12g} at {where}, outside {allowed}. {remedy}")
 
 
-def _width(table: Table, columns: Columns, loss: Loss) -> int | None:
+def shared_width(table: Table, columns: Columns, loss: Loss) -> int | None:
     """The number of class probabilities per row, which all models must share."""
     width = table.width(columns.incumbent)
     for name in columns.models:

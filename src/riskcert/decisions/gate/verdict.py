@@ -86,7 +86,7 @@ def verdict(decision: "GateDecision") -> Verdict:
     listings = [_candidates(decision)]
     if decision.slices:
         findings.append(_slice_rule(decision))
-        listings.append(_slices(decision))
+        listings.append(slice_listing(decision.slices, decision.considered))
     return Verdict(headline, findings, listings, decision.assumptions)
 
 
@@ -97,13 +97,16 @@ def _basis(decision: "GateDecision") -> str:
     return f"with {100 * (1 - decision.alpha):.12g}% confidence from {rows}"
 
 
+def proved_size(upper: float) -> str:
+    if upper < 0:
+        return f"better than the incumbent's by at least {bound_text(-upper, False, '')}"
+    if upper == 0:
+        return "no worse than the incumbent's"
+    return f"at most {bound_text(upper, True, '')} worse than the incumbent's"
+
+
 def _released(decision: "GateDecision") -> list[str]:
-    if decision.upper < 0:
-        size = f"better than the incumbent's by at least {bound_text(-decision.upper, False, '')}"
-    elif decision.upper == 0:
-        size = "no worse than the incumbent's"
-    else:
-        size = f"at most {bound_text(decision.upper, True, '')} worse than the incumbent's"
+    size = proved_size(decision.upper)
     seen = f"{abs(decision.estimate):.3g} {'better' if decision.estimate <= 0 else 'worse'}"
     findings = [
         f"Its {decision.quantity} on the population is proved {size}, {_basis(decision)}. On the "
@@ -129,7 +132,10 @@ def _incumbent(decision: "GateDecision") -> float:
 
 
 def _demand(decision: "GateDecision") -> str:
-    margin, relative = decision.margin, decision._trial.settings.relative_margin
+    return demand(decision.margin, decision._trial.settings.relative_margin)
+
+
+def demand(margin: float, relative: float | None) -> str:
     size = f"{100 * abs(relative):g}% ({abs(margin):.3g})" if relative else f"{abs(margin):g}"
     if not (margin or relative):
         return "better"
@@ -206,7 +212,7 @@ def _candidates(decision: "GateDecision") -> Listing:
     return Listing(title, ["candidate", "estimate", "lower", "upper", "finding"], rows)
 
 
-def _slices(decision: "GateDecision") -> Listing:
+def slice_listing(slices: Sequence["SliceBounds"], weights: Mapping[str, float]) -> Listing:
     def finding(bounds: "SliceBounds") -> str:
         if bounds.meets_margin:
             return "meets the margin"
@@ -219,10 +225,10 @@ def _slices(decision: "GateDecision") -> Listing:
             *interval_cells(s.estimate, s.lower, s.upper),
             finding(s),
         ]
-        for s in decision.slices
+        for s in slices
     ]
     header = ["slice", "rows", "estimate", "lower", "upper", "finding"]
-    return Listing(f"Slices under {describe(decision.considered)}", header, rows)
+    return Listing(f"Slices under {describe(weights)}", header, rows)
 
 
 def _some(names: Sequence[str]) -> str:
