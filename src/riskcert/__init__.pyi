@@ -1,4 +1,5 @@
 from . import paper as paper
+from . import testing as testing
 from .bands.base import Band as Band
 from .bands.build import band as band
 from .bands.linear import LinearProblem as LinearProblem
@@ -17,6 +18,7 @@ from .decisions.step.path import safe_path as safe_path
 from .decisions.step.result import PathDecision as PathDecision
 from .decisions.step.result import StepDecision as StepDecision
 from .decisions.step.single import safe_step as safe_step
+from .io.ledger.gating import Ledger as Ledger
 from .io.release import load_release as load_release
 from .io.release import save_release as save_release
 from .losses import Loss as Loss
@@ -24,5 +26,6 @@ from .regions import Ball as Ball
 from .regions import Finite as Finite
 from .regions import Hull as Hull
 from .report.html import save_report as save_report
+from .report.markdown import to_markdown as to_markdown
 
 __version__: str

@@ -8,11 +8,12 @@ import riskcert
 from riskcert.cli.apply import apply
 from riskcert.cli.demo import demo
 from riskcert.cli.gate import gate
+from riskcert.cli.ledger import ledger
 from riskcert.cli.reproduce import reproduce
 
 app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
-for command in (gate, apply, demo, reproduce):
+for command in (gate, apply, ledger, demo, reproduce):
     app.command()(command)
 
 

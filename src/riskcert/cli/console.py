@@ -12,12 +12,16 @@ _FLAGS = {
     "slices": "--slice",
     "sample_weight": "--weight",
     "apply": "riskcert apply",
+    "ids": "--id",
     "blend=True": "--blend",
+    "blind=True": "--blind",
     "guard=True": "--guard",
 } | {
     name: "--" + name.replace("_", "-")
     for name in (
+        "alpha",
         "classes",
+        "holdout",
         "margin",
         "max_change",
         "max_weight",

@@ -1,9 +1,13 @@
 """`riskcert gate`."""
 
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
+from typer import Option
+
+from riskcert.base import InputError
 from riskcert.cli import Retained
 from riskcert.cli import options as o
 from riskcert.cli.console import in_flags, say
@@ -14,13 +18,35 @@ from riskcert.decisions.gate.settings import Settings
 from riskcert.io.json_text import to_json
 from riskcert.io.progress import progress
 from riskcert.io.release import Origin, save_release
-from riskcert.report.html import write_page
+from riskcert.report.html import figure_of, write_page
+from riskcert.report.markdown import write_markdown
 
 Report = Annotated[Path | None, o.output_option("--report", help="Write an HTML report.")]
+Markdown = Annotated[
+    Path | None, o.output_option("--markdown", help="Write a summary for a pull request.")
+]
 Out = Annotated[Path | None, o.output_option("--out", help="Write a release file, for apply.")]
 Scheduler = Annotated[
     str | None,
     o.output_option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler, or local."),
+]
+
+
+def _reuse_option(flag: str, help: str, metavar: str | None = None) -> Any:
+    return Option(flag, help=help, metavar=metavar, rich_help_panel="Reusing a holdout")
+
+
+LedgerFile = Annotated[
+    Path | None,
+    _reuse_option("--ledger", "Share one alpha among all attempts on this holdout.", "FILE"),
+]
+HoldoutName = Annotated[
+    str | None,
+    _reuse_option("--holdout", "The holdout's name in the ledger, if --id cannot tell it.", "NAME"),
+]
+Blind = Annotated[
+    bool,
+    _reuse_option("--blind", "Show only pass or fail, so that later candidates may respond to it."),
 ]
 
 
@@ -45,8 +71,12 @@ def gate(
     max_change: o.MaxChange = None,
     target_range: o.TargetRange = None,
     max_weight: o.MaxWeight = None,
+    ledger_file: LedgerFile = None,
+    holdout: HoldoutName = None,
+    blind: Blind = False,
     as_json: o.Json = False,
     report: Report = None,
+    markdown: Markdown = None,
     out: Out = None,
     scheduler: Scheduler = None,
 ) -> None:
@@ -55,6 +85,7 @@ def gate(
     Exits 0 for a release, 1 for a retain, and 2 if anything went wrong.
     """
     from riskcert.io.tables import open_table
+    from riskcert.io.tables.paths import list_files
 
     columns = o.columns_of(target, incumbent, candidates, group, slices, weight)
     settings = Settings(
@@ -72,21 +103,43 @@ def gate(
         classes=o.class_list(classes),
     )
     settings.check(columns)
+    outputs = [report, markdown, out, ledger_file]
+    if ledger_file is None and (blind or holdout is not None):
+        raise InputError(
+            f"{'--blind' if blind else '--holdout'} needs a ledger: add --ledger FILE."
+        )
+    ledger = None
+    if ledger_file is not None:
+        from riskcert.io.ledger.gating import Ledger
+
+        ledger = Ledger(ledger_file, blind=blind)
+        settings = ledger.checked(columns, settings, id_column, holdout)
+
     with ExitStack() as stack:
-        shown = stack.enter_context(progress())
-        table = open_table(files, columns.names, id_column=id_column, group=group, progress=shown)
-        o.check_outputs([report, out], table.paths)
+        # Which passes run depends on the evidence, so a blind gate reports no progress.
+        shown = None if blind else stack.enter_context(progress())
+        o.check_outputs(outputs, [path for file in files for path in list_files(file).paths])
+        read = partial(
+            open_table, files, columns.names, id_column=id_column, group=group, progress=shown
+        )
+        table = ledger.shielded(read) if ledger else read()
         rows: Table = table
         if scheduler is not None:
             from riskcert.dask import on_scheduler
 
             rows = stack.enter_context(on_scheduler(table, scheduler))
-        decision = gate_table(rows, columns, settings)
-        fingerprint = table.fingerprint(columns.names) if out else None
+        decision: PredictionDecision
+        if ledger:
+            decision = ledger.gate_table(rows, columns, settings, id_column, holdout)
+        else:
+            decision = gate_table(rows, columns, settings)
+        fingerprint = table.fingerprint(columns.names) if out and not blind else None
 
+    source = ", ".join(Path(file).name for file in files)
     if report:
-        verdict = decision.verdict().reworded(in_flags)
-        write_page(verdict, decision.plot(), report, ", ".join(Path(file).name for file in files))
+        write_page(decision.verdict().reworded(in_flags), figure_of(decision), report, source)
+    if markdown:
+        write_markdown(decision.verdict().reworded(in_flags), markdown, source)
     if out:
         origin = Origin(incumbent=incumbent, weight=weight, fingerprint=fingerprint)
         save_release(decision, out, origin)
@@ -97,7 +150,10 @@ def announce(decision: PredictionDecision, as_json: bool) -> None:
     """Print a decision, and end the command with its exit code."""
     if as_json:
         record = decision.to_dict()
-        say(to_json(record | {"assumptions": list(map(in_flags, record["assumptions"]))}))
+        record["assumptions"] = list(map(in_flags, record["assumptions"]))
+        if "ledger" in record:
+            record["ledger"]["notes"] = list(map(in_flags, record["ledger"]["notes"]))
+        say(to_json(record))
     else:
         say(str(decision.verdict().reworded(in_flags)))
     if not decision.released:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import riskcert
 from riskcert.base import printable
+from riskcert.decisions.blind import BlindDecision
 from riskcert.decisions.gate.verdict import Verdict
 from riskcert.io.atomic import atomic_write
 
@@ -24,7 +25,11 @@ class Reportable(Protocol):
 
 def save_report(decision: Reportable, path: str | os.PathLike[str]) -> None:
     """Write the verdict, the intervals, the band and the assumptions as one HTML file."""
-    write_page(decision.verdict(), decision.plot(), path)
+    write_page(decision.verdict(), figure_of(decision), path)
+
+
+def figure_of(decision: Reportable) -> "Figure | None":
+    return None if isinstance(decision, BlindDecision) else decision.plot()
 
 
 def write_page(

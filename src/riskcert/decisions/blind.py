@@ -1,0 +1,152 @@
+"""Blind mode: a gate that shows only what is released. See docs/proofs/ledger.md."""
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn, TypeVar
+
+from riskcert.base import AssumptionError, InputError
+from riskcert.decisions.gate.assumptions import assumptions, quantity
+from riskcert.decisions.gate.release import Release
+from riskcert.decisions.gate.result import GateDecision, PredictionDecision
+from riskcert.decisions.gate.rows import Reader
+from riskcert.decisions.gate.settings import Columns, Ranges, Settings
+from riskcert.decisions.gate.verdict import Verdict, describe
+from riskcert.decisions.reuse import Budget, Receipt
+from riskcert.losses import as_loss
+
+T = TypeVar("T")
+
+_NO_GUARD = "Blind mode cannot use the guard, whose limits come from the holdout."
+_WITHHELD = (
+    "Blind mode withholds the row and the value. Try the same call on other rows, or have the "
+    "holdout's keeper run it without a ledger to see the error in full."
+)
+
+
+def blinded(settings: Settings, columns: Columns) -> Settings:
+    """The settings with the guard off. Errors that need no rows are raised here, in full."""
+    if settings.guard:
+        raise InputError(f"{_NO_GUARD} Drop `guard=True`, and declare a range if one is needed.")
+    settings = replace(settings, guard=False)
+    try:
+        Ranges.declared(settings, as_loss(settings.loss), columns.weight is not None)
+    except AssumptionError as error:
+        message, offered = re.subn(r"\n  - use `guard=True`.*", "", str(error))
+        raise AssumptionError(message + f" {_NO_GUARD}" * offered) from None
+    return settings
+
+
+def concealed(work: Callable[[], T], declares_range: bool = False) -> T:
+    """Do `work`, and replace an error that might quote the holdout with one that cannot.
+
+    If `declares_range`, a value out of range raises `AssumptionError`, which costs an attempt.
+    """
+    try:
+        return work()
+    except (ImportError, MemoryError, OSError):
+        raise
+    except Exception as error:
+        breached = declares_range and isinstance(error, AssumptionError)
+        absent = re.match(r"There is no column .*?(?=, which has )", str(error))
+    # Raised out here, the new error keeps no reference to the old one.
+    if breached:
+        raise breach()
+    if absent:
+        raise InputError(f"{absent[0]}. Check the name. Nothing was spent.")
+    raise InputError(
+        "The rows cannot be used: a value is missing or malformed, ids repeat or do not match, or "
+        f"the predictions do not suit the loss or the labels. {_WITHHELD} Nothing was spent."
+    )
+
+
+def breach() -> AssumptionError:
+    return AssumptionError(
+        "A value lies outside a declared range, or outside what the loss allows. That tells "
+        "something of the holdout, so it counts as one attempt. Declare ranges that no row of the "
+        f"population can leave; do not widen them until the holdout fits. {_WITHHELD}"
+    )
+
+
+def inherited(decision: GateDecision) -> Budget:
+    """The budget after a blind release: the level of the released update's own bound."""
+    return Budget(decision._trial._size_level(decision._update))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class BlindDecision(PredictionDecision):
+    """What is released, and nothing more: `estimate`, `lower` and `upper` are NaN.
+
+    So is `margin` under a `relative_margin`. `demand` says in words what a release proves.
+    """
+
+    quantity: str
+    demand: str
+    ledger: Receipt
+
+    @classmethod
+    def of(cls, reader: Reader, settings: Settings, rows: int, receipt: Receipt) -> "BlindDecision":
+        """Built from the ledger's entry, so that no measurement can reach it."""
+        weights = dict(receipt.attempt.weights)
+        adaptive = (
+            "Models and settings may respond to this ledger's earlier verdicts, but to nothing "
+            "else about the holdout: whoever builds them has not seen its rows."
+        )
+        return cls(
+            released=bool(weights),
+            estimate=math.nan,
+            lower=math.nan,
+            upper=math.nan,
+            alpha=receipt.attempt.level,
+            margin=math.nan if settings.relative_margin else settings.margin,
+            n=rows,
+            assumptions=tuple(
+                adaptive if said.startswith("No model and no setting") else said
+                for said in assumptions(reader, settings)
+            ),
+            release=Release(reader.loss, weights, None, reader.ranges.targets),
+            quantity=quantity(reader),
+            demand=_demand(settings, quantity(reader), bool(reader.columns.slices)),
+            ledger=receipt,
+        )
+
+    def __post_init__(self) -> None:
+        """There is no bound to check the verdict against."""
+
+    def verdict(self) -> Verdict:
+        basis = f"from {self.n:,} row{'s' * (self.n != 1)}"
+        if not self.released:
+            headline = "RETAIN the incumbent"
+            findings = [f"No update is proved {self.demand}, {basis}."]
+        else:
+            headline = f"RELEASE {describe(self.weights)}"
+            findings = [
+                f"On the population it is proved {self.demand}, {basis}.",
+                "Serve it through `apply`: the blend is certified, not its members."
+                if self.requires_apply
+                else "The candidate itself is certified, so it can ship as it is.",
+            ]
+        findings.append("The ledger is blind: it shows no estimate, no bound and no reason.")
+        return Verdict(headline, [*findings, *self.ledger.findings()], [], self.assumptions)
+
+    def to_dict(self) -> dict[str, Any]:
+        shown = {"quantity": self.quantity, "demand": self.demand, "ledger": self.ledger.to_dict()}
+        return super().to_dict() | shown
+
+    def plot(self) -> NoReturn:
+        raise InputError("A blind decision has no bounds to plot. Print it to see the verdict.")
+
+
+def _demand(settings: Settings, quantity: str, sliced: bool) -> str:
+    def gain(margin: float, size: str) -> str:
+        if margin < 0:
+            return f"at most {size} worse"
+        return f"better by at least {size}" if margin else "better"
+
+    relative, each = settings.relative_margin, settings.slice_margin
+    size = f"{100 * abs(relative):g}%" if relative else f"{abs(settings.margin):g}"
+    words = f"{gain(relative or settings.margin, size)} in {quantity}"
+    if each is not None:
+        return f"{words}, and {gain(each, f'{abs(each):g}')} on every slice in the holdout"
+    return words + " with no slice proved worse (which certifies no slice)" * sliced

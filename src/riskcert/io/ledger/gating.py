@@ -1,0 +1,190 @@
+"""Gating under a ledger: find the holdout's account, take a share, record it, then answer."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, TypeVar
+
+from riskcert.base import AssumptionError, InputError
+from riskcert.data.table import Table
+from riskcert.decisions import blind as blinding
+from riskcert.decisions.gate import arrays
+from riskcert.decisions.gate.procedure import gate_table
+from riskcert.decisions.gate.result import GateDecision
+from riskcert.decisions.gate.rows import Reader
+from riskcert.decisions.gate.settings import Columns, Settings
+from riskcert.decisions.reuse import Account, Attempt, LedgerDecision, Outcome, Receipt, next_budget
+from riskcert.io.ledger.matching import accounts_of
+from riskcert.io.ledger.store import Book, Holdout, opened
+from riskcert.losses import Loss
+
+T = TypeVar("T")
+
+_IDS = "row ids"
+
+
+class Ledger:
+    """A file that shares one alpha among all the attempts on each holdout; see docs/ledger.md.
+
+    With `blind`, decisions show only what is released, and candidates may respond to them.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], *, blind: bool = False) -> None:
+        self.path, self.blind = Path(path).absolute(), blind
+
+    def gate(
+        self,
+        y: Any,
+        incumbent: Any,
+        candidates: Any,
+        loss: str | Loss,
+        *,
+        ids: Any = None,
+        holdout: str | None = None,
+        groups: Any = None,
+        slices: Any = None,
+        sample_weight: Any = None,
+        **options: Any,
+    ) -> LedgerDecision | blinding.BlindDecision:
+        """`riskcert.gate` at this attempt's share of `alpha`, which is recorded first.
+
+        Guarantee: with probability at least 1 - alpha, no attempt on the holdout, past or future,
+        makes a false claim (docs/proofs/ledger.md). An identical call costs nothing.
+        Assumed: as for `gate`; unless blind, no candidate responds to an earlier result.
+
+        Args:
+            ids: Each row's id. Calls that share an id share one alpha.
+            holdout: A name for the holdout, in place of ids or to tell apart holdouts that
+                number their rows alike.
+            options: Any other argument of `riskcert.gate`. `alpha` is the total for all attempts.
+        """
+        settings = Settings(loss=loss, **options)
+        cuts = {} if slices is None else arrays.named(slices, "slice")
+        carried = cuts if ids is None else cuts | {_IDS: ids}
+        table, columns = arrays.holdout(y, incumbent, candidates, groups, carried, sample_weight)
+        id_column = None if ids is None else columns.slices[_IDS]
+        columns = replace(columns, slices={name: columns.slices[name] for name in cuts})
+        if id_column is not None and groups is None:
+            from riskcert.io.ledger.identity import check_unique
+
+            check_unique(table, id_column)
+        return self.gate_table(table, columns, settings, id_column, holdout)
+
+    def gate_table(
+        self,
+        table: Table,
+        columns: Columns,
+        settings: Settings,
+        ids: str | None = None,
+        holdout: str | None = None,
+    ) -> LedgerDecision | blinding.BlindDecision:
+        """`gate` for rows from any source. `ids` names a column of the table."""
+        from riskcert.io.ledger.identity import call_of, holdout_of
+
+        settings = self.checked(columns, settings, ids, holdout)
+
+        def identify() -> tuple[Reader, Holdout, str]:
+            reader = Reader.of(table, columns, settings)
+            rows = holdout_of(table, columns, ids, holdout)
+            return reader, rows, call_of(table, reader, settings)
+
+        reader, rows, call = self.shielded(identify)
+        with opened(self.path, write=True) as book:
+            numbers, notes = accounts_of(book, rows, settings.alpha, self.blind)
+            entry = _Entry(book, numbers, call, rows.content, table, columns, settings, self.blind)
+            decision, attempt, repeat = entry.make()
+            account = min(map(book.account, numbers), key=lambda account: account.left)
+        receipt = Receipt(account=account, attempt=attempt, repeat=repeat, notes=notes)
+        if decision is None or attempt.outcome == "breach":
+            raise blinding.breach()
+        if self.blind:
+            return blinding.BlindDecision.of(reader, settings, decision.n, receipt)
+        return LedgerDecision.entered(decision, receipt)
+
+    def accounts(self) -> list[Account]:
+        """Each holdout's attempts, what is left of its alpha, and when fresh data is due."""
+        if not self.path.exists():
+            return []
+        with opened(self.path, write=False) as book:
+            return list(map(book.account, book.numbers()))
+
+    def checked(
+        self, columns: Columns, settings: Settings, ids: str | None, holdout: str | None
+    ) -> Settings:
+        """The settings to gate with, after every check that needs no rows."""
+        if holdout is None and ids is None and columns.group is None:
+            raise InputError(
+                "A ledger must know which holdout this is. Give the rows' `ids`, or a name with "
+                "`holdout`."
+            )
+        if holdout is not None and not (isinstance(holdout, str) and holdout.strip()):
+            raise InputError(f"`holdout` must be a name, not {holdout!r}.")
+        settings.check(columns)
+        return blinding.blinded(settings, columns) if self.blind else settings
+
+    def shielded(self, work: Callable[[], T]) -> T:
+        """Do some work on the rows. If blind, its errors do not quote them."""
+        return blinding.concealed(work) if self.blind else work()
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """One call, while it holds the ledger: a blind attempt's level depends on the one before."""
+
+    book: Book
+    numbers: Sequence[int]
+    call: str
+    content: str
+    table: Table
+    columns: Columns
+    settings: Settings
+    blind: bool
+
+    def make(self) -> tuple[GateDecision | None, Attempt, bool]:
+        """The decision (None after a blind breach), its entry, and whether that is an old one."""
+        accounts = list(map(self.book.account, self.numbers))
+        same = [old for account in accounts for old in account.attempts if old.call == self.call]
+        if same:
+            decision, old = self._gate(same[-1].level), same[-1]
+            # Should a later release decide otherwise, that is a second chance, and is paid for.
+            if (decision and decision.weights) == (
+                None if old.outcome == "breach" else old.weights
+            ):
+                return decision, old, True
+        budget = next_budget(accounts)
+        decision = self._gate(budget.level)
+        outcome: Outcome = "breach"
+        after = budget.spent()
+        if decision is not None:
+            outcome = "release" if decision.released else "retain"
+            if self.blind and decision.released:
+                after = blinding.inherited(decision)
+        attempt = Attempt(
+            number=1 + max((old.number for each in accounts for old in each.attempts), default=0),
+            time=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+            call=self.call,
+            content=self.content,
+            candidates=tuple(self.columns.candidates),
+            level=budget.level,
+            outcome=outcome,
+            weights=decision.weights if decision else {},
+            after=after,
+        )
+        for number in self.numbers:
+            self.book.enter(number, attempt)
+        return decision, attempt, False
+
+    def _gate(self, level: float) -> GateDecision | None:
+        settings = replace(self.settings, alpha=level)
+        if not self.blind:
+            return gate_table(self.table, self.columns, settings)
+        ranges = (settings.support, settings.max_change, settings.target_range, settings.max_weight)
+        declares = any(declared is not None for declared in ranges)
+        try:
+            return blinding.concealed(
+                lambda: gate_table(self.table, self.columns, settings), declares
+            )
+        except AssumptionError:
+            return None

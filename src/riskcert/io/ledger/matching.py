@@ -1,0 +1,55 @@
+"""Which of a ledger's holdouts some rows belong to. In doubt, they share an old alpha."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from riskcert.decisions.reuse import Attempt, Budget
+from riskcert.io.ledger.store import Book, Holdout
+
+
+def accounts_of(
+    book: Book, rows: Holdout, alpha: float, blind: bool
+) -> tuple[list[int], list[str]]:
+    """The holdouts that the rows draw on, opening one if need be, and notes for the user."""
+    numbers, notes, certain = book.marked(rows.marks), [], True
+    shared = [] if numbers else book.overlapping(rows.ids)
+    if numbers and rows.name and not book.marked(rows.marks[:1]):
+        notes.append(f"These are the rows of {_names(book, numbers)}, so they share its alpha.")
+    elif shared and not rows.name:
+        numbers, certain = shared, False
+        notes.append(
+            f"These rows share ids with {_names(book, shared)}, so they draw on the same alpha. If "
+            "they are unrelated and only numbered alike, name them with `holdout`."
+        )
+    elif not numbers:
+        numbers = [book.open(alpha, blind)]
+        if shared:
+            _carry_over(book, rows, shared, numbers[0])
+            notes.append(
+                f"These rows share ids with {_names(book, shared)}. Their new name is taken to "
+                "mean that they are unrelated; if they are not, the guarantee does not hold."
+            )
+    for number in numbers:
+        book.account(number).check(alpha, blind)
+        book.add_ids(number, rows.ids)
+        if certain:
+            book.mark(number, rows)
+    return numbers, notes
+
+
+def _carry_over(book: Book, rows: Holdout, sources: Sequence[int], number: int) -> None:
+    """A new name does not forget the attempts that were made on these very rows without it."""
+    new = book.account(number)
+    earlier: dict[int, Attempt] = {}
+    for account in map(book.account, sources):
+        own = {old.number: old for old in account.attempts if old.content == rows.content}
+        if own:
+            replace(account, name=str(rows.name)).check(new.alpha, new.blind)
+        earlier |= own
+    for count, (_, old) in enumerate(sorted(earlier.items()), 1):
+        after = old.after if new.blind else Budget(new.alpha, count)
+        book.enter(number, replace(old, number=count, after=after))
+
+
+def _names(book: Book, numbers: Sequence[int]) -> str:
+    return " and ".join(book.account(number).name for number in numbers)

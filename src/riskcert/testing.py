@@ -1,0 +1,26 @@
+"""An assertion for pytest, or any other test runner. See docs/ci.md."""
+
+from typing import TypeVar
+
+from riskcert.decisions.decision import Decision
+
+D = TypeVar("D", bound=Decision)
+
+
+def assert_released(decision: D, *, allow_apply: bool = False) -> D:
+    """Fail, with the whole verdict as the message, unless the decision releases an update.
+
+    A passing test is usually read as "ship the candidate". So a blend or a guarded release, which
+    certifies only what `decision.apply` serves, fails too unless `allow_apply` is set.
+    """
+    __tracebackhide__ = True
+    if not isinstance(decision, Decision):
+        raise TypeError(f"Expected a riskcert decision, not {type(decision).__name__}.")
+    if not decision.released:
+        raise AssertionError(str(decision))
+    if getattr(decision, "requires_apply", False) and not allow_apply:
+        raise AssertionError(
+            "The release certifies what `apply` serves, not a candidate as it is. If that is how "
+            f"you serve it, pass `allow_apply=True`.\n\n{decision}"
+        )
+    return decision
