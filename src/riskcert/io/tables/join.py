@@ -14,7 +14,7 @@ from riskcert.io.tables.columns import Column, Converted
 from riskcert.io.tables.source import Source
 from riskcert.io.tables.store import Stacked, Store, bucket_count, by_hash, scatter
 
-_ID, _PIECE = "id", "piece"
+_ID, _PIECE, _ROW = "id", "piece", "row"
 _TOLERANCE = 2e-7
 """Fractions that agree to single precision are the same target, saved in two ways."""
 
@@ -64,13 +64,13 @@ def check_unique(ids: Column, progress: Progress) -> None:
 def join(
     ids: Sequence[Column], meanings: Mapping[str, Sequence[Column]], progress: Progress
 ) -> list[Piece]:
-    """The used columns of all sources side by side, in pieces that match the first source's."""
+    """The used columns of all sources side by side, in the order of the first one's rows."""
     sources = [column.source for column in ids]
     lead, faults = sources[0], _Faults()
     integers = all(column.integers for column in ids)
     keys = [[*source.types, source.places.key] for source in sources]
     count = bucket_count(max(source.rows for source in sources), sum(map(len, keys)))
-    buckets = [_by_id(c, list(c.source.types), integers, count, progress) for c in ids]
+    buckets = [_by_id(c, list(c.source.types), integers, count, progress, c is ids[0]) for c in ids]
     shared = [
         (name, found[0], other)
         for name, found in meanings.items()
@@ -78,10 +78,13 @@ def join(
         if other not in ids
     ]
 
+    kept = list(dict.fromkeys(key for found in meanings.values() for key in found[0].keys))
+    kept += [source.places.key for source in sources]
+
     def joined(number: int) -> pl.DataFrame:
         frames = []
         for source, own, its in zip(sources, keys, buckets, strict=True):
-            wanted = [_ID, *own, *[_PIECE] * (source is lead)]
+            wanted = [_ID, *own, *[_PIECE, _ROW] * (source is lead)]
             if number in its:
                 frames.append(its[number].read(wanted))
             else:
@@ -97,29 +100,36 @@ def join(
             rows = rows.join(frame.unique(_ID) if faults else frame, on=_ID)
         for name, one, other in shared if len(rows) else []:
             _note_differences(rows, name, one, other, faults)
-        return rows.drop(_ID)
+        return rows[[*kept, _PIECE, _ROW]]
 
     numbers = sorted({number for its in buckets for number in its})
-    back = scatter(joined, numbers, pl.col(_PIECE), counter(progress, "Joining", lead.rows))
+    stretch = pl.col(_PIECE).cast(pl.Int64) * 2**32 + pl.col(_ROW) // (lead.rows // count + 1)
+    back = scatter(joined, numbers, stretch, counter(progress, "Joining", lead.rows))
     if faults:
         raise faults.error()
-    store, everything = Store(), [key for own in keys for key in own]
+    store = Store()
     return list(
-        ordered_map(
-            lambda part: store.put(part.read(everything).sort(lead.places.key)), back.values()
-        )
+        ordered_map(lambda part: store.put(part.read(kept).sort(lead.places.key)), back.values())
     )
 
 
 def _by_id(
-    ids: Column, keys: list[str], integers: bool, count: int, progress: Progress
+    ids: Column,
+    keys: list[str],
+    integers: bool,
+    count: int,
+    progress: Progress,
+    ordered: bool = False,
 ) -> dict[int, Stacked]:
+    """The columns `keys` in buckets of ids; if `ordered`, with each row's piece and row in it."""
     source = ids.source
     readers = {_ID: replace(ids.labels(), dtype=pl.Int64() if integers else pl.String())}
 
     def load(number: int) -> pl.DataFrame:
         frame = Converted(source.pieces[number], readers).read([_ID, source.places.key, *keys])
-        return frame.with_columns(pl.lit(number, pl.Int32).alias(_PIECE)) if keys else frame
+        if not ordered:
+            return frame
+        return frame.with_row_index(_ROW).with_columns(pl.lit(number, pl.Int32).alias(_PIECE))
 
     advance = counter(progress, f"Checking the ids of {source}", source.rows)
     return scatter(load, range(len(source.pieces)), by_hash(_ID, count), advance)

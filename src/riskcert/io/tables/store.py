@@ -17,7 +17,7 @@ from riskcert.io.tables.base import Held, Piece
 
 A = TypeVar("A")
 
-MEMORY_BYTES = 1 << 26
+MEMORY_BYTES = 1 << 25
 BUCKET_CELLS = 1 << 21
 
 _BUCKET = "\x1fbucket"
