@@ -1,0 +1,141 @@
+"""Running a model on one batch."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from riskcert.base import InputError, Ints
+
+IGNORED = -100
+"""The label of a token that has no target, in PyTorch and Hugging Face alike."""
+
+Forward = Callable[[Any, Any], tuple[Any, Any]]
+"""Maps a model and a batch to the model's output and the target."""
+
+_TARGET_KEYS = ("labels", "label", "targets", "target", "y")
+_OWN_FORWARD = "Pass forward=lambda model, batch: (output, target) to say how to run this model."
+
+
+def map_tensors(change: Callable[[Tensor], Tensor], batch: Any) -> Any:
+    if isinstance(batch, Tensor | np.ndarray) and not _holds_text(batch):
+        return change(torch.as_tensor(batch))
+    return _map_parts(lambda part: map_tensors(change, part), batch)
+
+
+def tensors(batch: Any) -> Iterator[Tensor]:
+    if isinstance(batch, Tensor):
+        yield batch
+    elif isinstance(batch, Mapping | tuple | list):
+        for part in batch.values() if isinstance(batch, Mapping) else batch:
+            yield from tensors(part)
+
+
+def batch_rows(batch: Any) -> int:
+    sizes = {len(tensor) for tensor in tensors(batch) if tensor.ndim}
+    if len(sizes) != 1:
+        raise InputError(
+            "Every tensor of a streamed batch must have one entry per row on its first axis, but "
+            f"they have {sorted(sizes) or 'none'}. Use a DataLoader over a map-style data set."
+        )
+    return sizes.pop()
+
+
+def take_rows(batch: Any, rows: Ints) -> Any:
+    count = batch_rows(batch)
+
+    def take(part: Any) -> Any:
+        if isinstance(part, Tensor | np.ndarray):
+            return part[rows] if part.ndim else part
+        if isinstance(part, tuple | list) and len(part) == count and not list(tensors(part)):
+            return [part[row] for row in rows]
+        return _map_parts(take, part)
+
+    return batch if len(rows) == count else take(batch)
+
+
+def to_model(model: nn.Module, batch: Any) -> Any:
+    """A copy of the batch on the model's device; a model may overwrite its inputs."""
+    device = next(chain(model.parameters(), model.buffers()), torch.empty(0)).device
+    return map_tensors(lambda tensor: tensor.to(device, copy=True), batch)
+
+
+def standard_forward(model: nn.Module, batch: Any) -> tuple[Tensor, Tensor]:
+    """The output and the target, for batches (*inputs, target) and dicts with labels."""
+    causal = _is_causal(model)
+    if isinstance(batch, Mapping):
+        key = next((key for key in _TARGET_KEYS if key in batch), None)
+        if key is None and not (causal and "input_ids" in batch):
+            raise InputError(
+                f"The batch has the keys {list(batch)}, but no target: one of "
+                f"{', '.join(_TARGET_KEYS)}. {_OWN_FORWARD}"
+            )
+        inputs = [{name: value for name, value in batch.items() if name != key}]
+        target = batch[key or "input_ids"]
+    elif isinstance(batch, tuple | list) and len(batch) > 1:
+        *inputs, target = batch
+    else:
+        raise InputError(f"A batch must be (inputs, target) or a dict with labels. {_OWN_FORWARD}")
+
+    logits = logits_of(_call(model, inputs, target))
+    if not causal:
+        return logits, target
+    mask = inputs[0].get("attention_mask") if isinstance(inputs[0], Mapping) else None
+    target = target[:, 1:]
+    if mask is not None:
+        target = target.masked_fill((mask[:, 1:] == 0) | (mask[:, :-1] == 0), IGNORED)
+    return logits[:, :-1], target
+
+
+def logits_of(output: Any) -> Tensor:
+    if isinstance(output, Mapping) and "logits" in output:
+        output = output["logits"]
+    elif isinstance(output, tuple | list) and output:
+        output = output[0]
+    output = getattr(output, "logits", output)
+    if not isinstance(output, Tensor):
+        raise InputError(
+            f"The model returned a {type(output).__name__}, not logits. {_OWN_FORWARD}"
+        )
+    return output
+
+
+def _call(model: nn.Module, inputs: list[Any], target: Any) -> Any:
+    dtype = next((p.dtype for p in model.parameters() if p.is_floating_point()), None)
+    inputs = map_tensors(lambda x: x.to(dtype=dtype) if x.is_floating_point() else x, inputs)
+    if len(inputs) > 1 or not isinstance(inputs[0], Mapping):
+        return model(*inputs)
+    named = {name: value for name, value in inputs[0].items() if isinstance(value, Tensor)}
+    if getattr(getattr(model, "config", None), "is_encoder_decoder", False) and target.ndim == 2:
+        return model(**named, labels=target, return_dict=True)  # The decoder reads the labels.
+    parameters = inspect.signature(model.forward).parameters
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return model(**named)
+    if known := {name: value for name, value in inputs[0].items() if name in parameters}:
+        return model(**known)
+    if len(named) == 1:
+        return model(*named.values())
+    raise InputError(f"The model takes none of the batch's keys, {list(named)}. {_OWN_FORWARD}")
+
+
+def _is_causal(model: Any) -> bool:
+    """Whether this is a Hugging Face model whose logits predict the next token."""
+    return hasattr(model, "can_generate") and (
+        model.can_generate() and not model.config.is_encoder_decoder
+    )
+
+
+def _map_parts(change: Callable[[Any], Any], batch: Any) -> Any:
+    if isinstance(batch, Mapping):
+        return {name: change(part) for name, part in batch.items()}
+    if isinstance(batch, tuple | list):
+        return getattr(batch, "_make", type(batch))(map(change, batch))
+    return batch
+
+
+def _holds_text(values: Tensor | np.ndarray) -> bool:
+    return isinstance(values, np.ndarray) and values.dtype.kind not in "biufc"

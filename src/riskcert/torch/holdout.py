@@ -1,0 +1,180 @@
+"""A holdout as numbered rows that can be read again, whatever kind of loader it came in.
+
+A loader's own order is never used to divide the rows: it may change from pass to pass, follow
+the labels, repeat rows or drop the last ones.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import (
+    BatchSampler,
+    DataLoader,
+    Dataset,
+    IterableDataset,
+    RandomSampler,
+    Subset,
+    TensorDataset,
+    WeightedRandomSampler,
+    default_collate,
+)
+
+from riskcert.base import AssumptionError, InputError, Ints
+from riskcert.torch.batches import batch_rows, map_tensors, take_rows
+
+BATCH_SIZE = 128
+"""For rows that do not come in a loader."""
+
+
+class Holdout(ABC):
+    """`places` holds each row's index in a data set of `size` rows, in increasing order."""
+
+    places: Ints
+    size: int
+
+    @property
+    def n(self) -> int:
+        return len(self.places)
+
+    @abstractmethod
+    def batches(self, rows: Ints) -> Iterator[Any]:
+        """Batches that hold just these rows, which are in increasing order, in that order."""
+
+    @abstractmethod
+    def shares_rows_with(self, other: "Holdout") -> bool:
+        """Catches the slip of passing rows twice; copies of rows cannot be seen."""
+
+    def column(self, values: Any, name: str) -> Any:
+        """One value per row, from one per row of the data set."""
+        column = np.asarray(values.cpu() if isinstance(values, torch.Tensor) else values)
+        if len(column) != self.size:
+            raise InputError(
+                f"{name} has {len(column):,} values but the data set has {self.size:,} rows. "
+                "Give one per row, in the data set's own order."
+            )
+        return column[self.places]
+
+
+class Indexed(Holdout):
+    """The distinct rows of a map-style data set that a loader's sampler names."""
+
+    def __init__(self, loader: DataLoader[Any]) -> None:
+        self.loader = loader
+        self.size = len(loader.dataset)  # type: ignore[arg-type]
+        batcher: Any = loader.sampler if loader.batch_sampler is None else loader.batch_sampler
+        if type(batcher) is BatchSampler:
+            self.places, self.batch_size = _distinct(batcher.sampler), batcher.batch_size
+        else:
+            listed = list(batcher)
+            self.places = _distinct(chain.from_iterable(listed))
+            self.batch_size = min(map(len, listed[:-1] or listed), default=1)
+
+    def batches(self, rows: Ints) -> Iterator[Any]:
+        loader, places, size = self.loader, self.places[rows].tolist(), self.batch_size
+        indices = [places[start : start + size] for start in range(0, len(places), size)]
+        if type(loader.dataset) is TensorDataset and loader.collate_fn is default_collate:
+            return (list(loader.dataset[batch]) for batch in indices)  # type: ignore[index]
+        if loader.batch_sampler is None:
+            return iter(_like(loader, sampler=indices, batch_size=None))
+        return iter(_like(loader, batch_sampler=indices))
+
+    def shares_rows_with(self, other: Holdout) -> bool:
+        if not isinstance(other, Indexed):
+            return False
+        (mine, here), (theirs, there) = self._origin(), other._origin()
+        return mine == theirs and bool(np.isin(here, there).any())
+
+    def _origin(self) -> tuple[list[int], Ints]:
+        source, places = self.loader.dataset, self.places
+        while isinstance(source, Subset):
+            places, source = np.asarray(source.indices)[places], source.dataset
+        stores = source.tensors if isinstance(source, TensorDataset) else [source]
+        return list(map(id, stores)), places
+
+
+class Stored(Holdout):
+    """Batches that can be read only in their own order. They are read once and kept in memory."""
+
+    def __init__(self, batches: Iterable[Any], source: object) -> None:
+        self.source = source
+        # A copy, since a generator may refill one buffer for every batch.
+        self._batches = [map_tensors(_copy_to_cpu, batch) for batch in batches]
+        self._starts = np.cumsum([0, *map(batch_rows, self._batches)])
+        self.size = int(self._starts[-1])
+        self.places = np.arange(self.size)
+
+    def batches(self, rows: Ints) -> Iterator[Any]:
+        parts = np.split(rows, np.searchsorted(rows, self._starts[1:-1]))
+        for batch, start, part in zip(self._batches, self._starts[:-1], parts, strict=True):
+            if len(part):
+                yield take_rows(batch, part - start)
+
+    def shares_rows_with(self, other: Holdout) -> bool:
+        return isinstance(other, Stored) and other.source is self.source
+
+
+def as_holdout(data: Any, name: str = "data") -> Holdout:
+    """From a loader, a data set, a tuple of whole tensors, or any iterable of batches."""
+    holdout: Holdout
+    if isinstance(data, tuple | list) and data and all(hasattr(part, "shape") for part in data):
+        if len({len(part) for part in data}) > 1:
+            raise InputError(f"The tensors of {name} differ in rows: {[len(p) for p in data]}.")
+        data = TensorDataset(*map(torch.as_tensor, data))
+    if isinstance(data, Dataset):
+        data = DataLoader(data, BATCH_SIZE)
+    if isinstance(data, DataLoader):
+        holdout = _from_loader(data)
+    elif isinstance(data, Iterable) and not isinstance(data, str | Mapping | torch.Tensor):
+        holdout = Stored(data, data)
+    else:
+        raise InputError(
+            f"{name} must be a DataLoader, a Dataset, a pair of tensors (inputs, targets) or an "
+            f"iterable of batches, not {type(data).__name__}."
+        )
+    if not holdout.n:
+        raise InputError(f"{name} holds no rows. If it is an iterator, it may be used up.")
+    return holdout
+
+
+def _from_loader(loader: DataLoader[Any]) -> Holdout:
+    if type(loader).__iter__ is not DataLoader.__iter__:
+        raise InputError(
+            f"A {type(loader).__name__} reads rows in its own way, so they cannot be told apart. "
+            "Pass a plain DataLoader over the same data set or, if it yields every row exactly "
+            "once, list(loader)."
+        )
+    if isinstance(loader.dataset, IterableDataset):
+        # Workers would each repeat a stream that does not shard itself.
+        return Stored(_like(loader, batch_size=loader.batch_size, num_workers=0), loader.dataset)
+    if loader.batch_sampler is None and not isinstance(loader.sampler, BatchSampler):
+        whole_batches = _distinct(loader.sampler).tolist()
+        return Stored(_like(loader, sampler=whole_batches, batch_size=None), loader.dataset)
+    return Indexed(loader)
+
+
+def _distinct(sampler: Iterable[Any]) -> Ints:
+    if isinstance(sampler, WeightedRandomSampler):
+        raise AssumptionError(
+            "The loader has a WeightedRandomSampler, so its rows are repeated and are not a fair "
+            "sample of the population. Certify on a loader without it."
+        )
+    if isinstance(sampler, RandomSampler) and len(sampler) >= len(sampler.data_source):
+        return np.arange(len(sampler.data_source))
+    return np.unique(np.fromiter(map(int, sampler), dtype=np.intp))
+
+
+def _like(loader: DataLoader[Any], **changes: Any) -> DataLoader[Any]:
+    """A loader that builds batches as this one does, and leaves the global seed alone."""
+    kept = ["collate_fn", "pin_memory"]
+    if changes.get("num_workers") != 0:
+        kept += ["num_workers", "worker_init_fn", "multiprocessing_context", "prefetch_factor"]
+    options = {name: getattr(loader, name) for name in kept} | changes
+    return DataLoader(loader.dataset, generator=torch.Generator().manual_seed(0), **options)
+
+
+def _copy_to_cpu(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.detach().to("cpu", copy=True)

@@ -1,0 +1,76 @@
+"""Measuring each row's loss under a merge, and counting what that costs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from riskcert.base import Floats, InputError, Ints
+from riskcert.torch.batches import Forward, tensors
+from riskcert.torch.criterion import Criterion
+from riskcert.torch.holdout import Holdout
+from riskcert.torch.search import Weights
+from riskcert.torch.workbench import Report, Workbench, outputs
+
+_KEPT_BYTES = 1 << 29
+
+
+class Part:
+    """Some rows of a holdout. Their batches are built only once if they are small."""
+
+    def __init__(self, holdout: Holdout, rows: Ints) -> None:
+        self.holdout, self.rows = holdout, rows
+        self._kept: list[Any] | None = None
+
+    def __iter__(self) -> Iterator[Any]:
+        if self._kept is not None:
+            yield from self._kept
+            return
+        kept: list[Any] = []
+        size = 0
+        for batch in self.holdout.batches(self.rows):
+            size += sum(tensor.nbytes for tensor in tensors(batch))
+            if size > _KEPT_BYTES:
+                kept.clear()
+            else:
+                kept.append(batch)
+            yield batch
+        self._kept = kept if 0 < size <= _KEPT_BYTES else None
+
+
+@dataclass
+class Meter:
+    """`forward_rows` counts every row that has been run through a model."""
+
+    bench: Workbench
+    criterion: Criterion
+    forward: Forward
+    report: Report
+    forward_rows: int = 0
+
+    def losses(self, weights: Weights, part: Part, stage: str, guided: bool = False) -> Floats:
+        """The `Criterion` of each row of the part."""
+        found, done, total = [], 0, len(part.rows)
+        for output, target in outputs(self.bench.build(weights), part, self.forward):
+            found.append(self.criterion(output, target, guided))
+            done += found[-1].shape[1]
+            self.report(stage, done, total)
+        if done != total:
+            raise InputError(
+                f"{total:,} rows gave {done:,} losses. Each row needs exactly one: do not flatten "
+                "tokens into rows, or drop rows while collating."
+            )
+        self.forward_rows += total
+        return np.hstack(found)
+
+    def base_losses(self, part: Part, stage: str, guided: bool = False) -> Floats:
+        losses = self.losses((0.0,) * len(self.bench.fine_tunes), part, stage, guided)
+        undefined = np.isnan(losses[0])
+        if undefined.any():
+            row = part.holdout.places[part.rows[undefined.argmax()]]
+            raise InputError(
+                f"The base model's loss is NaN on {undefined.sum():,} rows (first: row {row}), so "
+                "there is no risk to compare with. Check those inputs, targets and the precision."
+            )
+        return losses

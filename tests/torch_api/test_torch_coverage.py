@@ -1,0 +1,89 @@
+"""Miss rates of certify_merge on finite populations, whose true risk is exact."""
+
+import numpy as np
+import pytest
+import torch
+from coverage_checks import assert_caught, assert_covers
+from torch import nn
+from torch.utils.data import DataLoader, RandomSampler, TensorDataset
+
+from riskcert.decisions.gate import evidence
+from riskcert.torch import certify_merge, holdout, merge
+from riskcert.torch.meter import Part
+
+ITEMS, ALPHA = 2000, 0.2
+X = torch.arange(ITEMS)
+
+
+def table(values):
+    return nn.Embedding.from_pretrained(values[:, None])
+
+
+def noise(count):
+    """Models that output each item's loss, at random, so a search can only fit its own rows."""
+    random = torch.Generator().manual_seed(0)
+    models = [table(torch.rand(ITEMS, generator=random).round()) for _ in range(count)]
+    return table(torch.full((ITEMS,), 0.5)), models
+
+
+def misses(trials, n, tunes=6, wrap=lambda *columns: columns, **options):
+    """Holdouts arrive sorted by the first fine-tune's loss."""
+    base, tunes = noise(tunes)
+    changes = {f"fine_tune_{i}": t.weight.mean().item() - 0.5 for i, t in enumerate(tunes)}
+    rng, count = np.random.default_rng(0), 0
+    for _ in range(trials):
+        drawn = X[rng.integers(ITEMS, size=n)]
+        drawn = drawn[tunes[0](drawn)[:, 0].argsort()]
+        data = wrap(drawn, 0 * drawn)
+        found = certify_merge(base, tunes, data, "absolute", cap=1, alpha=ALPHA, **options)
+        count += sum(w * changes[name] for name, w in found.considered.items()) > found.upper
+    return count
+
+
+def test_the_search_is_paid_for():
+    assert_covers(misses(200, 1000), 200, ALPHA)
+
+
+def test_certifying_on_the_search_rows_would_be_caught(monkeypatch):
+    def leaky(data, units, search, rng):
+        return Part(data, units), units, units
+
+    monkeypatch.setattr(merge, "_divide", leaky)
+    assert_caught(misses(80, 1000), 80, ALPHA)
+
+
+def test_a_narrowed_bound_would_be_caught(monkeypatch):
+    honest = evidence.dirichlet_upper
+
+    def narrowed(summary, high, alpha):
+        return summary.mean + 0.1 * (honest(summary, high, alpha) - summary.mean)
+
+    monkeypatch.setattr(evidence, "dirichlet_upper", narrowed)
+    assert_caught(misses(100, 300, tunes=1), 100, ALPHA)
+
+
+def test_listed_merges_share_alpha():
+    assert_covers(misses(60, 200, tunes=6, weights=np.eye(6)), 60, ALPHA)
+
+
+@pytest.mark.parametrize("counted_once", [True, False])
+def test_a_loader_that_repeats_rows(counted_once, monkeypatch):
+    def repeating(*columns):
+        rows = TensorDataset(*columns)
+        random = torch.Generator().manual_seed(0)
+        return DataLoader(rows, 4000, sampler=RandomSampler(rows, True, 4000, random))
+
+    if not counted_once:
+        monkeypatch.setattr(holdout, "_distinct", lambda sampler: np.sort(list(sampler)))
+    check = assert_covers if counted_once else assert_caught
+    check(misses(70, 60, tunes=1, wrap=repeating), 70, ALPHA)
+
+
+def test_rare_large_harm_is_not_released():
+    """The fine-tune gains 0.003 on most rows and loses 1 on 0.4% of them."""
+    base, tune = table(torch.full((ITEMS,), 0.003)), table((X < 8).float())
+    rng = np.random.default_rng(0)
+    for _ in range(30):
+        drawn = rng.integers(ITEMS, size=300)
+        found = certify_merge(base, tune, (X[drawn], 0 * drawn), "absolute", cap=1)
+        assert not found.released
