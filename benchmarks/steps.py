@@ -87,6 +87,7 @@ def synthetic_rows(repetitions: int, dimensions: list[int]):
             f"**{rows(needed(task, ours(), 0.85 * target, repetitions))}**",
             f"≤ {target:,}",
             rows(needed(task, ours(method="split"), 1.3 * target, repetitions // 2)),
+            rows(needed(task, ours(method="band"), 2 * k**0.25 * target, repetitions // 8)),
             rows(needed(task, split_t_test, 1.2 * target, repetitions // 2)),
             rows(needed(task, split_bernstein, 4 * target, repetitions // 2)),
             f"{released:.0%}",
@@ -185,7 +186,14 @@ def run(data: Path | None, quick: bool) -> None:
     print_table(
         "Rows to release a step (hinge loss; the t-test has no finite-sample guarantee)",
         [
-            *("k", "`safe_step`", "Target", '`method="split"`', "Split + t-test"),
+            *(
+                "k",
+                "`safe_step`",
+                "Target",
+                '`method="split"`',
+                '`method="band"`',
+                "Split + t-test",
+            ),
             *("Split + Bernstein", "Released at target", "Excess risk taken at target"),
             *("At 4× target (≥ 50%)", "Released bounds that missed"),
         ],

@@ -18,9 +18,13 @@ from .decisions.step.path import safe_path as safe_path
 from .decisions.step.result import PathDecision as PathDecision
 from .decisions.step.result import StepDecision as StepDecision
 from .decisions.step.single import safe_step as safe_step
+from .decisions.watch.result import WatchDecision as WatchDecision
+from .decisions.watch.stream import Watch as Watch
 from .io.ledger.gating import Ledger as Ledger
 from .io.release import load_release as load_release
 from .io.release import save_release as save_release
+from .io.watch_state import load_watch as load_watch
+from .io.watch_state import save_watch as save_watch
 from .losses import Loss as Loss
 from .regions import Ball as Ball
 from .regions import Finite as Finite

@@ -19,7 +19,7 @@ from sklearn.linear_model import (
     SGDRegressor,
 )
 from sklearn.metrics import log_loss
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import FixedThresholdClassifier, cross_val_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import NearestCentroid
 from sklearn.pipeline import make_pipeline
@@ -134,6 +134,16 @@ def test_groups_are_not_divided_between_training_and_certifying():
     update = SafeUpdateClassifier(DecisionTreeClassifier().fit(np.zeros((2, 3)), [0, 1]))
     assert update.fit(X, y).decision_.released  # The copies fool it.
     assert not update.fit(X, y, groups=np.repeat(np.arange(200), 10)).decision_.released
+
+
+def test_an_error_rate_is_compared_with_the_incumbents_own_threshold():
+    X, y = draw(4000, 1)
+    biased = stale(GaussianNB(priors=[0.02, 0.98]))
+    old = FixedThresholdClassifier(FrozenEstimator(biased), threshold=0.98).fit(X[:50], y[:50])
+    challenger = FrozenEstimator(stale(GaussianNB(priors=[0.1, 0.9])))
+    assert biased.score(X, y) < challenger.score(X, y) < old.score(X, y)
+    new = SafeUpdateClassifier(old, challenger=challenger, loss="zero_one").fit(X, y)
+    assert new.score(X, y) >= old.score(X, y)
 
 
 def test_a_frozen_challenger_leaves_every_row_to_certify():

@@ -56,6 +56,12 @@ def test_checkpoints_that_are_no_better_pass_at_most_at_alpha(options):
     assert_caught(heedless, 100, 0.2)
 
 
+def test_an_error_names_the_checkpoint_and_only_remedies_that_exist():
+    with pytest.raises(rc.AssumptionError, match=r"(?s)checkpoint 'first'.*max_change") as caught:
+        rc.safe_stop(Y, Y, {"first": -Y}, "absolute")
+    assert "guard" not in str(caught.value)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -138,5 +138,7 @@ def test_no_step_of_a_path_climbs(population, monkeypatch):
         return count
 
     assert_covers(climbs(), 60, ALPHA)
-    monkeypatch.setattr(path, "dirichlet_upper", lambda summary, *_: summary.mean)
+    monkeypatch.setattr(
+        path, "dirichlet_upper", lambda s, *_: s.mean - (s.variance / s.count) ** 0.5
+    )
     assert_caught(climbs(), 60, ALPHA)

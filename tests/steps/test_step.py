@@ -180,6 +180,15 @@ def test_huge_targets_whose_losses_round_do_not_stop_a_release(method):
     assert rc.safe_step(problem, rc.Ball(0.3), method=method).step[0] == pytest.approx(0.3)
 
 
+@pytest.mark.parametrize("method", ["progressive", "split"])
+def test_rows_outside_the_guard_cannot_spoil_a_step(stale, method):
+    rows = stale("poisson")
+    X = rows.X * np.where(np.arange(len(rows.X)) % 200 == 7, 1e6, 1)[:, None]
+    problem = rc.LinearProblem(X, rows.y, rows.theta, "poisson", target_range=(0, 6))
+    decision = rc.safe_step(problem, BALL, guard=True, method=method)
+    assert rows.change(decision.apply(rows.X)) < -0.05
+
+
 def test_a_negative_margin_lets_a_slightly_worse_listed_step_pass(stale):
     rows, region = stale("log"), rc.Finite([[-0.02, 0, 0, 0]])
     assert 0 < rows.change_at(region.vertices[0]) < 0.005

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -42,6 +42,17 @@ class StopDecision(Decision):
                 f"(estimate {self.estimate:+.3g}; {self.n:,} rows)."
             )
         return "\n".join([said, "Assumed:", *(f"- {line}" for line in self.assumptions)])
+
+
+class _Tested(NamedTuple):
+    name: Any
+    predictions: Any
+    place: int
+    test: GateDecision
+
+    def rank(self) -> tuple[bool, float]:
+        """Proved checkpoints first, by estimate; then the others, by how close they came."""
+        return not self.test.released, self.test.estimate if self.test.released else self.test.upper
 
 
 def safe_stop(
@@ -97,41 +108,38 @@ def safe_stop(
     # Copies, since a training loop may write each checkpoint's predictions into the same array.
     incumbent = rival = np.array(incumbent)
     passed: list[Any] = []
-    failed: list[GateDecision] = []
-    best, least = None, np.inf
-    for name, predictions in _named(checkpoints):
-        test = compare(rival, predictions, alpha / (patience + 1))
-        if not test.released:
-            failed.append(test)
-            if len(failed) > patience:
-                break
-            continue
-        passed.append(name)
-        if against == "previous" or test.estimate < least:
-            best, least = (name, np.array(predictions), len(passed) + len(failed)), test.estimate
-            rival = best[1] if against == "previous" else rival
-    if best:
-        name, predictions, place = best
-        links = place if against == "previous" else 1
-        shown = compare(incumbent, predictions, alpha / (place * (place + 1)), links)
-        upper = 0 - margin * links
-    elif failed:
-        name, shown = None, min(failed, key=lambda test: test.upper)
-        upper = shown.upper
-    else:
+    chosen: _Tested | None = None
+    for tested, (name, predictions) in enumerate(_named(checkpoints), start=1):
+        try:
+            test = compare(rival, predictions, alpha / (patience + 1))
+        except InputError as error:  # The gate's advice includes a guard, which is not on offer.
+            advice = [line for line in str(error).splitlines() if "`guard=True`" not in line]
+            raise type(error)(f"At checkpoint {name!r}: " + "\n".join(advice)) from None
+        latest = _Tested(name, np.array(predictions), tested, test)
+        if test.released:
+            passed.append(name)
+        if test.released and against == "previous":
+            chosen, rival = latest, latest.predictions
+        else:
+            chosen = min(chosen or latest, latest, key=_Tested.rank)
+        if tested - len(passed) > patience:
+            break
+    if chosen is None:
         raise InputError("`checkpoints` is empty. Give each checkpoint's holdout predictions.")
+    place, links = chosen.place, chosen.place if against == "previous" else 1
+    shown = compare(incumbent, chosen.predictions, alpha / (place * (place + 1)), links)
     return StopDecision(
-        released=bool(best),
+        released=bool(passed),
         estimate=shown.estimate,
         lower=shown.lower,
-        upper=upper,
+        upper=0 - margin * links if passed else chosen.test.upper,
         alpha=alpha,
         margin=margin,
         n=shown.n,
         assumptions=(*shown.assumptions, "Training did not depend on these rows."),
-        best=name,
+        best=chosen.name if passed else None,
         passed=tuple(passed),
-        tested=len(passed) + len(failed),
+        tested=tested,
         against=against,
     )
 

@@ -152,11 +152,19 @@ class SafeUpdateClassifier(ClassifierMixin, SafeUpdate):
 
     def _outputs(self, model: Any, X: Any) -> Floats:
         if not hasattr(model, "predict_proba"):
-            return np.eye(len(self.classes_))[self._positions(model.predict(X), "A prediction")]
+            return self._votes(model, X)
         own = model.predict_proba(X)
         outputs = np.zeros((len(own), len(self.classes_)))
         outputs[:, self._positions(model.classes_, "The challenger")] = own
+        if as_loss(self.loss_).name == "zero_one":
+            # Errors are those of `predict`, which may use a threshold of its own.
+            votes = self._votes(model, X)
+            differ = votes.argmax(axis=1) != outputs.argmax(axis=1)
+            outputs[differ] = 0.49 * outputs[differ] + 0.51 * votes[differ]
         return outputs
+
+    def _votes(self, model: Any, X: Any) -> Floats:
+        return np.eye(len(self.classes_))[self._positions(model.predict(X), "A prediction")]
 
 
 class SafeUpdateRegressor(RegressorMixin, SafeUpdate):

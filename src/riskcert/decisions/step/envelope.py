@@ -13,6 +13,8 @@ from riskcert.base import REAL_LINE, AssumptionError, Bools, Floats, Interval
 DENSE_UP_TO = 256
 """With more features than this, no full matrix of their second moments is formed."""
 
+_PILOT_ROWS = 8000
+
 
 @dataclass(frozen=True, eq=False)
 class Envelope:
@@ -29,9 +31,8 @@ class Envelope:
 
     @classmethod
     def declared(cls, problem: LinearProblem) -> "Envelope":
-        limit = problem.declared_norm_bound()
-        most = limit * (1 + 2 * NORM_SLACK) * float(np.linalg.norm(problem.theta))
-        return cls(limit, np.ones(len(problem.theta)), None, Interval(-most, most))
+        scale = np.ones(len(problem.theta))
+        return cls(problem.declared_norm_bound(), scale, None, problem.score_range(0.0))
 
     @classmethod
     def around(cls, pilot: LinearProblem, units: int) -> "Envelope":
@@ -39,27 +40,27 @@ class Envelope:
 
         The more `units` there are to certify with, the less a wide one costs, so the more it holds.
         """
-        pilot = pilot.take(slice(max(pilot.units * 20_000 // pilot.n, 2)))
+        pilot = pilot.take(slice(max(pilot.units * _PILOT_ROWS // pilot.n, 2)))
         features = len(pilot.theta)
         # The shape comes from some rows and the limit from others, as new rows look farther out.
         half = (pilot.units + 1) // 2
         shaping, sizing = pilot.take(slice(half)), pilot.take(slice(pilot.units - half, None))
         X = shaping.X.astype(float, copy=False)
-        used = np.asarray((X != 0).sum(axis=0))
-        scale = np.sqrt(np.asarray((X * X).sum(axis=0)) / np.maximum(used, 1))
-        scale[scale == 0] = np.median(scale[scale > 0]) if scale.any() else 1.0
-        root = None
-        if features <= min(DENSE_UP_TO, shaping.n):
+        rough = cls(1.0, _typical_sizes(X, np.log, np.exp), None, REAL_LINE).reach(X)
+        X = X[rough <= 10 * np.quantile(rough, 0.9, method="higher")]  # Wild rows would set it.
+        scale, root = _typical_sizes(X, np.square, np.sqrt), None
+        if features <= min(DENSE_UP_TO, X.shape[0]):
             moments = dense(X.T @ X) / np.outer(scale, scale)
-            root = np.linalg.cholesky((moments + 2 * np.eye(features)) / shaping.n)
+            root = np.linalg.cholesky((moments + 2 * np.eye(features)) / X.shape[0])
         reach = cls(1.0, scale, root, REAL_LINE).reach(sizing.X)
         most, every = 1.4 * np.quantile(reach, [0.9, 1.0])
-        limit = float(np.clip(0.1 * math.sqrt(units), most, every)) or 1.0
         if math.isfinite(pilot.loss.lipschitz) or pilot.loss.bounds(REAL_LINE).finite:
-            return cls(limit, scale, root, REAL_LINE)
-        low, high = map(float, np.quantile(pilot.scores, [0.01, 0.99]))
+            limit = float(np.clip(0.1 * math.sqrt(units), most, every))
+            return cls(limit or 1.0, scale, root, REAL_LINE)
+        # The slope of any other loss grows with the scores, so they are limited too.
+        low, high = map(float, np.quantile(pilot.scores, [0.02, 0.98]))
         room = (high - low) / 4
-        return cls(limit, scale, root, Interval(low - room, high + room))
+        return cls(float(most) or 1.0, scale, root, Interval(low - room, high + room))
 
     def reach(self, X: Matrix) -> Floats:
         """Each row's length in the envelope's units, to compare with `limit`."""
@@ -102,8 +103,22 @@ class Envelope:
             lengths = np.linalg.norm(shaped[:, :, 0], axis=1)
         else:
             lengths = np.linalg.norm(shaped, ord=2, axis=(1, 2))
-        return self.limit * (1 + 2 * NORM_SLACK) * lengths
+        return self.limit * (1 + NORM_SLACK) * lengths
 
 
 def dense(matrix: Any) -> Floats:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def _typical_sizes(X: Matrix, forth: np.ufunc, back: np.ufunc) -> Floats:
+    """Each column's generalised mean of its non-zero magnitudes; the median for an empty one."""
+    if isinstance(X, np.ndarray):
+        used = X != 0
+        counts = used.sum(axis=0)
+        totals = forth(np.abs(X), out=np.zeros(X.shape), where=used).sum(axis=0)
+    else:
+        columns, values = X.indices[X.data != 0], X.data[X.data != 0]
+        counts = np.bincount(columns, minlength=X.shape[1])
+        totals = np.bincount(columns, forth(np.abs(values)), minlength=X.shape[1])
+    sizes = back(totals / np.maximum(counts, 1)) * (counts > 0)
+    return np.where(sizes > 0, sizes, np.median(sizes[sizes > 0]) if sizes.any() else 1.0)

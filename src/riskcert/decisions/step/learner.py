@@ -1,20 +1,22 @@
 """Proposing steps from the rows seen so far. A poor proposal costs rows, never validity."""
 
 import math
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from riskcert.bands.inputs import Matrix
 from riskcert.bands.linear import LinearProblem
-from riskcert.base import Floats, Ints
+from riskcert.base import Floats
 from riskcert.decisions.step.envelope import Envelope
 from riskcert.decisions.step.metric import Metric
+from riskcert.decisions.step.rows import Rows
 from riskcert.losses import Loss, as_loss
-from riskcert.losses.base import Targets
 from riskcert.regions import Region
 
 _KEPT_VALUES, _KEPT_ROWS = 1 << 22, 1 << 14
+_ITERATIONS = 8
 _PROBES = 12  # Sums of the gradients under random signs, which measure their noise.
 _RIDGE = 2.0  # Times the largest squared change in loss, over the horizon.
 _PROVABLE = 8.0  # A gain under this many ranges per horizon is unlikely to be proved.
@@ -34,41 +36,6 @@ class Proposal:
     clarity: float
 
 
-@dataclass(frozen=True)
-class _Rows:
-    """Rows held in memory. `slopes` are the loss's derivatives at the incumbent's `scores`."""
-
-    X: Matrix
-    y: Targets
-    scores: Floats
-    slopes: Floats
-    weights: Floats
-    unit: Ints
-
-    @property
-    def units(self) -> int:
-        return int(self.unit.max()) + 1
-
-    def pull(self, slopes: Floats) -> Floats:
-        """The sum of the rows' gradients, flat."""
-        return np.ravel(self.X.T @ (slopes.T * self.weights).T)
-
-    @classmethod
-    def joined(cls, parts: list["_Rows"]) -> "_Rows":
-        if all(isinstance(part.X, np.ndarray) for part in parts):
-            X = np.vstack([part.X for part in parts])
-        else:
-            from scipy.sparse import csr_array, vstack
-
-            X = vstack([csr_array(part.X) for part in parts], format="csr")
-        starts = np.cumsum([0, *(part.units for part in parts[:-1])])
-        columns = [
-            (part.y, part.scores, part.slopes, part.weights, part.unit + start)
-            for part, start in zip(parts, starts, strict=True)
-        ]
-        return cls(X, *(np.concatenate(column) for column in zip(*columns, strict=True)))
-
-
 class Learner:
     """Reads each row once. The gradient uses every row; the curvature, a bounded number of them.
 
@@ -86,35 +53,52 @@ class Learner:
         self.ridge = _RIDGE * min(slope, 1e30) ** 2 * envelope.form() / horizon
         self.seen = 0
         self._total = np.zeros(self.d)
-        self._parts: list[_Rows] = []
-        self._room = 1.0
+        self._parts: list[Rows] = []
+        self._kept_values = self._kept_rows = 0
         self._measured_on = 0
         self._length = 1.0
+        self._untested = np.empty((0, self.d))
+        self._depth = _ITERATIONS
 
-    def see(self, part: LinearProblem) -> Floats:
-        """Take in a chunk of rows, and return their slopes."""
-        unit = np.arange(part.n) if part.groups is None else part.groups
-        weights = np.ones(part.n) if part.weights is None else part.weights
-        if part.groups is not None:
-            weights = weights / np.bincount(unit)[unit]
-        slopes = self.loss.derivative(part.y, part.scores, 1)
-        rows = _Rows(part.X, part.y, part.scores, slopes, weights, unit)
-        self._total += rows.pull(slopes)
-        self.seen += part.units
-        if self._room > 0:
-            self._parts.append(rows)
-            self._room -= max(rows.X.size / _KEPT_VALUES, part.n / _KEPT_ROWS)
-        return slopes
+    def read(self, problem: LinearProblem) -> Iterator[tuple[LinearProblem, Floats]]:
+        """Take in these rows, and yield each chunk with its slopes.
+
+        What is kept is decided for pieces of a fixed number of units, not for chunks, whose size
+        depends on how sparse the unread rows are.
+        """
+        is_dense = isinstance(problem.take(slice(1)).X, np.ndarray)
+        size = min(max((1 << 18) // self.shape[0], 256), 8192) if is_dense else 8192
+        most_rows = max(_KEPT_ROWS, 16 * self.d)
+        for start in range(0, problem.units, size):
+            keep = self._kept_values < _KEPT_VALUES and self._kept_rows < most_rows
+            tests = []
+            for part in problem.take(slice(start, start + size)).chunks():
+                rows = Rows.of(part, self.loss)
+                self._total += rows.pull(rows.slopes)
+                self.seen += part.units
+                if keep:
+                    self._parts.append(rows)
+                    self._kept_values += rows.X.size
+                    self._kept_rows += part.n
+                if len(self._untested) > 1:
+                    tests.append(rows.changes(self.loss, self._untested))
+                yield part, rows.slopes
+            if tests:
+                self._depth, self._untested = _deepest_sound(np.hstack(tests)), self._untested[:0]
 
     def study(self, problem: LinearProblem) -> "Learner":
-        for part in problem.chunks():
-            self.see(part)
+        """Take in all these rows, holding some back to test a trial proposal."""
+        cut = problem.units - problem.units // 4
+        deque(self.read(problem.take(slice(cut))), maxlen=0)
+        if problem.units - cut >= 100:
+            self.propose()
+        deque(self.read(problem.take(slice(cut, None))), maxlen=0)
         return self
 
     @property
-    def kept(self) -> _Rows:
+    def kept(self) -> Rows:
         if len(self._parts) > 1:
-            self._parts = [_Rows.joined(self._parts)]
+            self._parts = [Rows.joined(self._parts)]
         return self._parts[0]
 
     def propose(self) -> Proposal:
@@ -122,12 +106,13 @@ class Learner:
         if kept.units > 1.3 * self._measured_on:
             self._measure(kept)
         gradient, noise = self._total / self.seen, self._noise / self.seen
-        # Plan for at least the weakest signal that the horizon could prove.
-        least = (8 + 3 * math.sqrt(self._freedom)) / self._freedom * self.seen / self.horizon
+        # Plan for no less than about the weakest signal that the horizon could prove.
+        least = (5 + 2 * math.sqrt(self._freedom)) / self._freedom * self.seen / self.horizon
         ratio = max(float(gradient @ self.metric.solve(gradient)) / noise - 1, least)
         shrink = ratio / (1 + ratio)
-        steps = self._descend(gradient, noise, shrink) or [np.zeros(self.d)]
-        return Proposal(shrink * steps[0], shrink * steps[-1], shrink, ratio / self.seen)
+        steps = shrink * np.array(self._descend(gradient, noise, shrink) or [np.zeros(self.d)])
+        self._untested = steps
+        return Proposal(steps[0], steps[: self._depth][-1], shrink, ratio / self.seen)
 
     def _descend(self, gradient: Floats, noise: float, shrink: float) -> list[Floats]:
         """Conjugate gradient iterates, until they fit noise or grow too long to be proved."""
@@ -137,7 +122,7 @@ class Learner:
         steps: list[Floats] = []
         step = direction = np.zeros(self.d)
         scores, gain, last, floor = kept.scores, 0.0, math.inf, 0.0
-        for _ in range(8):
+        for _ in range(_ITERATIONS):
             steepest = -self.metric.solve(gradient)
             size = -float(gradient @ steepest)
             direction = steepest + size / last * direction
@@ -166,21 +151,17 @@ class Learner:
 
     def changes(self, steps: Floats) -> Floats:
         """The kept units' changes in (surrogate) loss: shape (m, units)."""
-        kept = self.kept
-        before = self.loss.value(kept.y, kept.scores)
-        after = (
-            self.loss.value(kept.y, kept.scores + kept.X @ step.reshape(self.shape))
-            for step in steps
-        )
-        return np.array([np.bincount(kept.unit, kept.weights * (one - before)) for one in after])
+        return self.kept.changes(self.loss, steps)
 
     def ladder(self, proposal: Proposal) -> Floats:
         """A short, a middling and a full step of the region. The short one is proved soonest."""
-        steps = 0.2 * proposal.cautious, 0.55 * proposal.cautious, proposal.ambitious
+        steps = 0.18 * proposal.cautious, 0.55 * proposal.cautious, proposal.ambitious
         return np.array([self.fit_in(step) for step in steps])
 
     def fit_in(self, step: Floats) -> Floats:
         """A step of the region that resembles `step`; the null step if none is found."""
+        if not np.linalg.norm(step) < math.inf:
+            return np.zeros(self.d)
         step = self.metric.nearest(step)
         if self.region.feasible is None or self.region.contains(step[None])[0]:
             return step
@@ -197,7 +178,7 @@ class Learner:
         tries = tries[self.region.contains(tries)]
         return tries[self.changes(tries).mean(axis=1).argmin()]
 
-    def _measure(self, kept: _Rows) -> None:
+    def _measure(self, kept: Rows) -> None:
         """Set the metric, and the size and degrees of freedom of one unit's noise in it."""
         self._measured_on = units = kept.units
         steepness = np.square(kept.slopes).reshape(len(kept.y), -1).mean(axis=1)
@@ -242,6 +223,13 @@ class Learner:
                 length = low + (high - low) * min(max(at_low / (at_low - at_high), 0.2), 0.8)
         self._length = length
         return length
+
+
+def _deepest_sound(changes: Floats) -> int:
+    """How many iterates to trust, given the changes that the last ones made on fresh units."""
+    behind = changes - changes[np.nan_to_num(changes.mean(axis=1), nan=np.inf).argmin()]
+    sound = behind.mean(axis=1) <= behind.std(axis=1) / math.sqrt(changes.shape[1])
+    return _ITERATIONS if sound[-1] else int(np.flatnonzero(sound).max(initial=0)) + 1
 
 
 def _surrogate(problem: LinearProblem) -> Loss:

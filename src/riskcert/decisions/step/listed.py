@@ -6,7 +6,7 @@ from riskcert.base import Floats
 from riskcert.bounds.dirichlet import dirichlet_upper, rough_upper
 from riskcert.bounds.mean import summarize
 from riskcert.bounds.summary import Summary
-from riskcert.decisions.step.trial import Finding, Trial
+from riskcert.decisions.step.trial import Finding, Trial, changes, moves
 from riskcert.regions import Finite, Region
 
 _VALUES_AT_ONCE = 1 << 24
@@ -65,7 +65,7 @@ def allowed(region: Region, steps: Floats) -> Floats:
 def pilot_totals(trial: Trial, steps: Floats) -> Floats:
     """Each step's total change in loss on the pilot."""
     parts = trial.pilot.chunks(len(steps)) if len(steps) else ()
-    return sum((part.changes(steps).sum(axis=1) for part in parts), np.zeros(len(steps)))
+    return sum((changes(p, moves(p, steps)).sum(axis=1) for p in parts), np.zeros(len(steps)))
 
 
 def split(trial: Trial) -> list[Finding]:

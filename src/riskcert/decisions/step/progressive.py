@@ -12,9 +12,9 @@ import numpy as np
 from riskcert.bands.linear import LinearProblem
 from riskcert.base import Floats, round_up
 from riskcert.decisions.step.learner import Learner, Proposal
-from riskcert.decisions.step.trial import Finding, Trial
+from riskcert.decisions.step.trial import Finding, Trial, changes, moves
 
-SHARES = np.array([0.7, 0.15, 0.15])
+SHARES = np.array([0.76, 0.12, 0.12])
 """The shares of alpha for the short, the middling and the full step."""
 
 _ROUNDS = 100  # Bets are revised about this many times.
@@ -52,14 +52,14 @@ def progressive(trial: Trial, learner: Learner, shares: Floats = SHARES) -> list
 
 def _blocks(trial: Trial, learner: Learner) -> Iterator[_Block]:
     sample, done = trial.sample, 0
-    growth = 0.15 if sample.n * sample.d < 1 << 23 else 0.5
+    growth = 0.15 if sample.units * sample.d < 1 << 23 else 0.5
     while done < sample.units:
         proposal, seen = learner.propose(), learner.seen
         steps = learner.ladder(proposal)
         spreads = np.sqrt(np.square(learner.changes(steps)).mean(axis=1))
         size = max(math.ceil(growth * seen), sample.units // 50)
         units = slice(done, done + size)
-        parts = [_score(part, steps, learner) for part in sample.take(units).chunks(len(steps))]
+        parts = [_score(part, steps, slopes) for part, slopes in learner.read(sample.take(units))]
         values, tangents = np.concatenate(parts, axis=2) + trial.margin * trial.mass[units]
         ranges = trial.ranges(steps)
         values = np.clip(values.T, -ranges, ranges).T  # Only rounding can take them outside.
@@ -67,12 +67,11 @@ def _blocks(trial: Trial, learner: Learner) -> Iterator[_Block]:
         done += size
 
 
-def _score(part: LinearProblem, steps: Floats, learner: Learner) -> Floats:
+def _score(part: LinearProblem, steps: Floats, slopes: Floats) -> Floats:
     """Each unit's change in loss under each step, and that change's linear part."""
-    moves = part.moves(steps)
-    changes = part.loss_at(moves) - part.loss.value(part.y, part.scores)
-    tangents = (moves * learner.see(part)).reshape(len(steps), part.n, -1).sum(axis=2)
-    return np.array([part.average(changes.T).T, part.average(tangents.T).T])
+    moved = moves(part, steps)
+    tangents = (moved * slopes).reshape(len(steps), part.n, -1).sum(axis=2)
+    return np.array([changes(part, moved), part.average(tangents.T).T])
 
 
 class _Bettor:

@@ -19,7 +19,8 @@ _FRACTIONS = np.append(np.linspace(1, 0.2, 9), 0.2 * 0.7 ** np.arange(1, 8))
 
 def decide_on_band(problem: LinearProblem, band: Band, margin: float = 0.0) -> StepDecision:
     """Among steps along the best directions found, the proved one with the best estimate."""
-    steps = allowed(band.region, _candidates(problem, band.region))
+    with np.errstate(over="ignore", invalid="ignore"):
+        steps = allowed(band.region, _candidates(problem, band.region))
     step, lower, estimate, upper = np.zeros(problem.d), -math.inf, 0.0, math.inf
     if len(steps):
         uppers, estimates = band.upper(steps), band.estimate(steps)

@@ -104,7 +104,7 @@ class Trial:
 
     def values(self, steps: Floats) -> Floats:
         """The sample's values under each of m steps: shape (m, units)."""
-        parts = [part.changes(steps) for part in self.sample.chunks(len(steps))]
+        parts = [changes(part, moves(part, steps)) for part in self.sample.chunks(len(steps))]
         return np.hstack([np.empty((len(steps), 0)), *parts]) + self.margin * self.mass
 
     def decide(self, findings: list[Finding], method: str) -> StepDecision:
@@ -139,6 +139,19 @@ class Trial:
         return max(bounds.estimate, 1e-300), Interval(max(bounds.lower, 1e-300), bounds.upper)
 
 
+def moves(part: LinearProblem, steps: Floats) -> Floats:
+    """The change in scores, but none on rows of weight zero, where the loss might overflow."""
+    result = part.moves(steps)
+    if part.weights is not None:
+        result[:, part.weights == 0] = 0.0
+    return result
+
+
+def changes(part: LinearProblem, moves: Floats) -> Floats:
+    """Each unit's change in loss under each of m moves: shape (m, units)."""
+    return part.average((part.loss_at(moves) - part.loss.value(part.y, part.scores)).T).T
+
+
 def assumptions(problem: LinearProblem, guarded: bool) -> tuple[str, ...]:
     unit = "rows" if problem.groups is None else "groups, which weigh equally,"
     said = [
@@ -163,4 +176,5 @@ def _within(problem: LinearProblem, guard: Envelope) -> LinearProblem:
     inside = np.concatenate([guard.holds(part.X, part.scores) for part in rows.chunks()])
     guarded = copy.copy(problem)
     guarded.weights = inside * (1.0 if problem.weights is None else problem.weights)
+    guarded.scores = (problem.scores.T * inside).T  # Nor may their scores overflow a loss.
     return guarded
