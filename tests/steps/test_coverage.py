@@ -127,7 +127,7 @@ def test_no_step_of_a_path_climbs(population, monkeypatch):
     """Proposal rows from elsewhere put the destination past the optimum, yet below the start."""
     y = np.linspace(0, 2, 101)
     spread = population(np.ones((101, 1)), y, np.zeros(1), "absolute")
-    elsewhere = np.ones((400, 1)), np.linspace(1.2, 1.4, 400)
+    elsewhere = np.ones((400, 1)), np.linspace(1.1, 1.3, 400)
 
     def climbs():
         count = 0
