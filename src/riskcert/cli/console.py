@@ -20,11 +20,13 @@ _FLAGS = {
     name: "--" + name.replace("_", "-")
     for name in (
         "alpha",
+        "burn_in",
         "classes",
         "holdout",
         "margin",
         "max_change",
         "max_weight",
+        "power",
         "relative_margin",
         "slice_margin",
         "support",

@@ -87,8 +87,12 @@ def holdout(
     groups: Any = None,
     slices: Any = None,
     sample_weight: Any = None,
+    ids: Any = None,
 ) -> tuple[Table, Columns]:
-    """The arguments of `gate` as a table, with each column named as errors should name it."""
+    """The arguments of `gate` as a table, with each column named as errors should name it.
+
+    Any `ids` are its column "ids".
+    """
     models = named(candidates, "candidate")
     cuts = {} if slices is None else named(slices, "slice")
     columns = Columns(
@@ -102,7 +106,7 @@ def holdout(
     data = {"y": y, "incumbent": incumbent, "groups": groups, "sample_weight": sample_weight}
     data |= {columns.candidates[name]: values for name, values in models.items()}
     data |= {columns.slices[name]: values for name, values in cuts.items()}
-    data = {name: data[name] for name in columns.names}
+    data = {name: data[name] for name in columns.names} | ({} if ids is None else {"ids": ids})
     if any(map(_is_dask, data.values())):
         from riskcert.dask import dask_table
 

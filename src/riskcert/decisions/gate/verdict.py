@@ -4,15 +4,27 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from textwrap import fill
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from riskcert.base import printable
 
 if TYPE_CHECKING:
-    from riskcert.decisions.gate.result import GateDecision
+    from riskcert.decisions.gate.release import Release
+    from riskcert.decisions.gate.result import CandidateBounds, GateDecision
     from riskcert.decisions.gate.trial import SliceBounds
 
 _WIDTH = 96
+
+
+class _Compared(Protocol):
+    @property
+    def candidates(self) -> "Mapping[str, CandidateBounds]": ...
+    @property
+    def margin(self) -> float: ...
+    @property
+    def quantity(self) -> str: ...
+    @property
+    def release(self) -> "Release": ...
 
 
 class Listing(NamedTuple):
@@ -83,7 +95,7 @@ def verdict(decision: "GateDecision") -> Verdict:
     else:
         headline = "RETAIN the incumbent"
         findings = _retained(decision)
-    listings = [_candidates(decision)]
+    listings = [candidate_listing(decision, guarded=bool(decision._trial.limits))]
     if decision.slices:
         findings.append(_slice_rule(decision))
         listings.append(slice_listing(decision.slices, decision.considered))
@@ -114,17 +126,20 @@ def _released(decision: "GateDecision") -> list[str]:
     ]
     if decision.margin:
         findings.append(f"That meets the demand that it be {_demand(decision)}.")
-    if decision.guard:
-        far = "more than" if decision.guard.closed else "at least as much as"
-        findings.append(
+    return [*findings, how_to_serve(decision.release, "the holdout")]
+
+
+def how_to_serve(release: "Release", sample: str) -> str:
+    """`sample` names the rows that set the guard."""
+    if release.guard:
+        far = "more than" if release.guard.closed else "at least as much as"
+        return (
             "Serve it through `apply`. Only the guarded predictor is certified: it keeps the "
-            f"incumbent's prediction where the models disagree {far} on any row of the holdout."
+            f"incumbent's prediction where the models disagree {far} on any row of {sample}."
         )
-    elif decision.requires_apply:
-        findings.append("Serve it through `apply`: the blend is certified, not its members.")
-    else:
-        findings.append("The candidate itself is certified, so it can ship as it is.")
-    return findings
+    if release.requires_apply:
+        return "Serve it through `apply`: the blend is certified, not its members."
+    return "The candidate itself is certified, so it can ship as it is."
 
 
 def _incumbent(decision: "GateDecision") -> float:
@@ -196,7 +211,7 @@ def _slice_rule(decision: "GateDecision") -> str:
     )
 
 
-def _candidates(decision: "GateDecision") -> Listing:
+def candidate_listing(decision: "_Compared", guarded: bool) -> Listing:
     passed = "proved better" if decision.margin == 0 else "meets the margin"
     rows = [
         [
@@ -208,7 +223,7 @@ def _candidates(decision: "GateDecision") -> Listing:
     ]
     scored = decision.release.loss.name == "score"
     title = f"{'Drop' if scored else 'Change'} in {decision.quantity} (negative is better)"
-    title += ", each candidate behind its guard" * bool(decision._trial.limits)
+    title += ", each candidate behind its guard" * guarded
     return Listing(title, ["candidate", "estimate", "lower", "upper", "finding"], rows)
 
 

@@ -1,0 +1,1 @@
+"""A verdict that stays valid however often a growing stream of rows is looked at."""

@@ -1,0 +1,113 @@
+"""Everything that a watch remembers, and how a batch of rows changes it."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+
+import numpy as np
+
+from riskcert.base import AssumptionError
+from riskcert.data.chunks import collected, joined, length, taken
+from riskcert.data.parallel import ordered_map
+from riskcert.data.table import Chunk, Table
+from riskcert.decisions.gate.measure import merged
+from riskcert.decisions.gate.rows import Reader
+from riskcert.decisions.gate.settings import Columns, Settings
+from riskcert.decisions.gate.survey import candidate_reach
+from riskcert.decisions.watch.book import Book
+from riskcert.decisions.watch.reading import Reading
+from riskcert.decisions.watch.repeats import Memory
+
+
+@dataclass(frozen=True, kw_only=True)
+class State:
+    """`rows` counts every row taken in, and `copies` those skipped because their ids were known.
+
+    The first `burnt` rows only set the guards' `limits`; that goes on until the models have
+    differed on `burn_in` of them, which `differing` counts. Then the `book` opens. `history` holds
+    the rows, lower bound, estimate and upper bound of the leading update at some of the looks.
+    """
+
+    settings: Settings
+    burn_in: int
+    columns: Columns
+    id_column: str | None = None
+    reading: Reading = field(default_factory=Reading)
+    memory: Memory = field(default_factory=Memory)
+    rows: int = 0
+    copies: int = 0
+    burnt: int = 0
+    differing: int = 0
+    limits: tuple[float, ...] = ()
+    book: Book | None = None
+    history: tuple[tuple[float, ...], ...] = ()
+
+    @cached_property
+    def reader(self) -> Reader:
+        return self.reading.reader(self.columns, self.settings)
+
+    def check(self) -> None:
+        """Refuse settings that a stream in these columns cannot honour."""
+        settings = self.settings
+        settings.check(self.columns)
+        sized = settings.margin or settings.relative_margin or self.columns.slices
+        if math.isinf(self.reader.ranges.weight) and sized:
+            raise AssumptionError(
+                "Without a bound on the weights, a watch can prove only the sign of the overall "
+                "change. For a margin or for `slices`, declare `max_weight`."
+            )
+
+    def after(self, table: Table) -> "State":
+        """The state with these rows taken in. It is not a look: no verdict changes."""
+        reading = self.reading.after(table, self.columns, self.settings, self.rows)
+        state, chunks = replace(self, reading=reading)._new_rows(table)
+        reader, settings = state.reader, state.settings
+        state = replace(state, rows=state.rows + sum(map(length, chunks)))
+        while chunks and state.book is None:
+            state, rest = state._burn(chunks[0])
+            chunks[:1] = rest
+        if not (chunks and state.book):
+            return state
+        kinds = [False, True] if self.columns.slices else [False]
+        measures = [state.book.design.measure(reader, settings, by_slice) for by_slice in kinds]
+        parts = (part for measure in measures for part in ordered_map(measure, chunks))
+        return replace(state, book=state.book.after(reduce(merged, parts), reader, settings))
+
+    def _new_rows(self, table: Table) -> tuple["State", list[Chunk]]:
+        columns, reader, memory = self.columns, self.reader, self.memory
+        request = reader.request("Reading new rows", slices=True)
+        copies = 0
+        if self.id_column is None:
+            chunks = collected(table, request)
+        else:
+            request = replace(request, labels=(*dict.fromkeys([*request.labels, self.id_column]),))
+            chunk = joined(collected(table, request))
+            used = [name for name in [columns.target, *columns.models] if name is not None]
+            used = [name for name in used if name in (*request.numbers, *request.labels)]
+            memory, fresh = memory.with_ids(chunk, self.id_column, used)
+            chunks, copies = [taken(chunk, fresh)] * bool(fresh.size), length(chunk) - fresh.size
+        if chunks and columns.group is not None:
+            memory = memory.with_groups(chunks[0], columns.group)
+        return replace(self, memory=memory, copies=self.copies + copies), chunks
+
+    def _burn(self, chunk: Chunk) -> tuple["State", list[Chunk]]:
+        """Spend the chunk's first rows, or groups, on the guards. Also returns what is left."""
+        reader = self.reader
+        if not reader.ranges.guarded:
+            return replace(self, book=Book.start(reader, self.settings, ())), [chunk]
+        rows = reader.rows(chunk)
+        reach = np.array([candidate_reach(reader, rows, i) for i in range(len(rows.candidates))])
+        differs = reach.max(axis=0) > 0
+        spent = self.differing + np.cumsum(differs) - differs < self.burn_in
+        if chunk.groups is not None:
+            spent = np.isin(chunk.groups, chunk.groups[spent])
+        limits = tuple(np.maximum(reach[:, spent].max(axis=1).tolist(), self.limits or 0).tolist())
+        differing = self.differing + int(differs[spent].sum())
+        state = replace(
+            self,
+            burnt=self.burnt + int(spent.sum()),
+            differing=differing,
+            limits=limits,
+            book=Book.start(reader, self.settings, limits) if differing >= self.burn_in else None,
+        )
+        return state, [] if spent.all() else [taken(chunk, np.flatnonzero(~spent))]

@@ -1,0 +1,44 @@
+"""One look at a log, from a state file and back to it."""
+
+import copy
+import os
+from pathlib import Path
+
+from filelock import FileLock
+
+from riskcert.base import InputError
+from riskcert.decisions.watch.stream import Watch
+from riskcert.io.log.catching_up import CaughtUp, Log
+from riskcert.io.tables import Progress
+from riskcert.io.watch_state import plain_settings, read_state, save_watch
+
+
+def resume(log: Log, new: Watch, path: Path, progress: Progress) -> CaughtUp:
+    """Count the log's new rows into the watch saved at `path`, or into a copy of `new`.
+
+    The rows and the marks that say they were counted are saved in one atomic write, before any
+    verdict is shown. Runs that share the file take turns.
+    """
+    with FileLock(f"{os.path.realpath(path)}.lock"):
+        watch, marks = read_state(path) if path.exists() else (copy.copy(new), {})
+        if marks is None:
+            raise InputError(
+                f"{path} was saved from Python, so it does not say which rows of a log it has "
+                "counted. Go on with it there, or name a new state file."
+            )
+        _refuse_changes(watch, new, path)
+        look = log.catch_up(watch, marks, progress)
+        if look.marks != marks:
+            save_watch(watch, path, look.marks)
+        return look
+
+
+def _refuse_changes(saved: Watch, asked: Watch, path: Path) -> None:
+    old, new = (vars(plain_settings(w.settings)) | {"burn_in": w.burn_in} for w in (saved, asked))
+    if changes := [
+        f"{name} was {old[name]}, now {new[name]}" for name in old if old[name] != new[name]
+    ]:
+        raise InputError(
+            f"The settings differ from those saved in {path}: {'; '.join(changes)}. A verdict is "
+            "valid only for settings fixed beforehand. Keep them, or start a new watch on new rows."
+        )

@@ -1,0 +1,169 @@
+"""The uncounted end of one file of a log, set aside as a file that can be read on its own."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from mmap import ACCESS_READ, mmap
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import polars as pl
+
+from riskcert.io.tables.delimited import DelimitedPiece, open_delimited
+from riskcert.io.tables.parquet import open_parquet
+from riskcert.io.watch_state import Mark
+
+_BLOCK = 1 << 22
+
+
+class Changed(Exception):
+    """What was counted is no longer how the file begins."""
+
+
+@dataclass(kw_only=True)
+class Tail:
+    """`copy` holds the header and the whole records after `mark`, unless the tail is `empty`.
+
+    `shift` turns the copy's line or row numbers into the file's. If `unfinished`, the file ends
+    in a record that is still being written.
+    """
+
+    path: Path
+    copy: Path
+    mark: Mark
+    hasher: "hashlib._Hash"
+    stamp: tuple[int, int]
+    text: bool
+    header: int = 0
+    shift: int = 0
+    empty: bool = True
+    unfinished: bool = False
+
+    def counted(self, before: int | None = None) -> Mark:
+        """The mark once the copy is counted: all of it, or up to one of its lines or rows."""
+        stamp = self.stamp if before is None and not self.unfinished else None
+        if not self.text:
+            rows = _rows(self.copy) if before is None else before - 1
+            digest, size = self.hasher.hexdigest(), self.stamp[0]
+            return Mark(size=size, digest=digest, counted=self.shift + rows, stamp=stamp)
+        hasher, size, lines = self.hasher.copy(), self.mark.size, self.mark.counted
+        with self.copy.open("rb") as file:
+            file.seek(self.mark.header)
+            for block in _blocks(file):
+                if before is not None:
+                    wanted = before + self.shift - 1 - lines
+                    ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+                    if wanted <= ends.size:
+                        block = block[: ends[wanted - 1] + 1 if wanted else 0]
+                hasher.update(block)
+                size, lines = size + len(block), lines + block.count(b"\n")
+        digest = hasher.hexdigest()
+        return Mark(size=size, digest=digest, header=self.header, counted=lines, stamp=stamp)
+
+
+def stamp_of(status: os.stat_result) -> tuple[int, int]:
+    return status.st_size, status.st_mtime_ns
+
+
+def tail_of(
+    path: Path, format: str, mark: Mark, copy: Path, names: Sequence[str], complete: bool
+) -> Tail:
+    """Raises `Changed` unless the file still begins as it did. If `complete`, it will not grow."""
+    with path.open("rb") as file:
+        stamp, hasher = stamp_of(os.fstat(file.fileno())), hashlib.sha256()
+        last = b"\n"
+        for last in _blocks(file, mark.size):
+            hasher.update(last)
+        if hasher.hexdigest() != mark.digest:
+            raise Changed
+        tail = Tail(
+            path=path, copy=copy, mark=mark, hasher=hasher, stamp=stamp, text=format != "Parquet"
+        )
+        if not tail.text:
+            _set_aside_parquet(tail, file, complete)
+            return tail
+        if not last.endswith(b"\n") and file.read(1).strip():  # A counted line has grown.
+            raise Changed
+        with copy.open("wb") as out:
+            file.seek(0)
+            tail.shift = mark.counted - (header := file.read(mark.header)).count(b"\n")
+            out.write(header)
+            file.seek(mark.size)
+            shutil.copyfileobj(file, out)
+    if not complete:
+        _drop_last_line(tail, may_be_whole=format == "JSON Lines")
+    tail.empty = not _holds_text(copy, mark.header)
+    if format == "CSV" and not tail.empty:
+        _keep_whole_records(tail, names, complete)
+    return tail
+
+
+def _blocks(file: BinaryIO, size: float = float("inf")) -> Iterator[bytes]:
+    while block := file.read(int(min(size, _BLOCK))):
+        size -= len(block)
+        yield block
+
+
+def _holds_text(path: Path, start: int) -> bool:
+    with path.open("rb") as file:
+        file.seek(start)
+        return any(block.strip() for block in _blocks(file))
+
+
+def _drop_last_line(tail: Tail, may_be_whole: bool) -> None:
+    """Cut off a line with no end, since 0.7 may be the start of 0.75. JSON shows if it is whole."""
+    if not tail.copy.stat().st_size:
+        return
+    with tail.copy.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as data:
+        end = data.rfind(b"\n") + 1
+        line = data[end:]
+    if line and not (may_be_whole and _is_object(line)):
+        os.truncate(tail.copy, end)
+        tail.unfinished = True
+
+
+def _is_object(line: bytes) -> bool:
+    try:
+        return isinstance(json.loads(line), dict)
+    except ValueError:
+        return False
+
+
+def _keep_whole_records(tail: Tail, names: Sequence[str], complete: bool) -> None:
+    """Find the header, and cut off a last record whose quoted cell is still open."""
+    pieces = [p for p in open_delimited(tail.copy, names).pieces if isinstance(p, DelimitedPiece)]
+    if pieces and not (complete or pieces[-1].dialect.stray):
+        block = pieces[-1].block
+        if (whole := pieces[-1].dialect.whole_records(block.load(), block.line)) < block.size:
+            os.truncate(tail.copy, block.start + whole)
+            tail.unfinished = True
+    tail.header = pieces[0].block.start if pieces else 0
+    tail.empty = not (pieces and _holds_text(tail.copy, tail.header))
+
+
+def _set_aside_parquet(tail: Tail, file: BinaryIO, complete: bool) -> None:
+    """A Parquet file is written once, and is whole when it ends with its footer."""
+    size, counted = tail.stamp[0], tail.mark.counted
+    if tail.mark.size not in (0, size):
+        raise Changed
+    file.seek(max(size - 4, 0))
+    if not complete and (size < 12 or file.read(4) != b"PAR1"):
+        tail.unfinished = True
+        return
+    file.seek(tail.mark.size)
+    for block in _blocks(file):
+        tail.hasher.update(block)
+    if counted:
+        rows = pl.scan_parquet(tail.path, glob=False, hive_partitioning=False)
+        rows.slice(counted).sink_parquet(tail.copy)
+    else:
+        tail.copy.symlink_to(tail.path.absolute())
+    tail.shift, tail.empty = counted, not _rows(tail.copy)
+
+
+def _rows(path: Path) -> int:
+    return open_parquet(path, ()).rows
