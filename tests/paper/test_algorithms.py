@@ -56,7 +56,12 @@ def test_a_margin_that_is_not_proved_retains(algorithm):
 
 @each_algorithm
 @pytest.mark.parametrize(
-    ("options", "cause"), [({"expected": True}, "no error probability"), ({"margin": -1}, "margin")]
+    ("options", "cause"),
+    [
+        ({"expected": True}, "no error probability"),
+        ({"margin": -1}, "margin"),
+        ({"side": "both"}, "Drop `side`"),
+    ],
 )
 def test_what_cannot_decide_is_refused(algorithm, options, cause):
     with pytest.raises(rc.InputError, match=cause):

@@ -3,6 +3,7 @@
 A sample misses if the band fails at any of many steps, so it is judged where it errs most.
 """
 
+import itertools
 import math
 
 import numpy as np
@@ -12,6 +13,7 @@ from paper.populations import LOSSES, METHODS, Population, population, region_an
 from scipy.stats import binom
 
 import riskcert as rc
+from riskcert.bounds.rademacher import signed_suprema
 from riskcert.paper import (
     SCALAR_BOUNDS,
     Batch,
@@ -141,6 +143,23 @@ def test_the_rademacher_radius_needs_no_allowance_for_few_draws():
         radii.append(rademacher_radius(rademacher_average(values, 1), n, 2.0, -math.log(ALPHA)))
     assert_covers(np.greater(deviations, radii).sum(), 200, ALPHA)
     assert_caught(np.greater(deviations, 0.2 * np.array(radii)).sum(), 200, ALPHA)
+
+
+@pytest.mark.parametrize("functions", ["one centred", "all sets"])
+def test_symmetrisation_holds_for_every_fixed_sign_vector(functions):
+    """Exactly, over all samples of five rows from three points."""
+    law, n = np.array([0.02, 0.38, 0.6]), 5
+    table = np.array(list(itertools.product([0.0, 1.0], repeat=3)))
+    if functions == "one centred":
+        table = table[4:5] - law[0]
+    signs = np.array(list(itertools.product([-1.0, 1.0], repeat=n))).T
+    deviation, suprema = 0.0, np.zeros(2**n)
+    for sample in map(list, itertools.product(range(3), repeat=n)):
+        chance, values = law[sample].prod(), table[:, sample]
+        deviation += chance * np.abs(values.mean(axis=1) - table @ law).max()
+        suprema += chance * signed_suprema(values, signs)
+    assert deviation <= 2 * suprema.min()
+    assert functions == "all sets" or deviation > 1.5 * suprema.min()
 
 
 def test_the_ceiling_lies_above_the_rademacher_average():

@@ -138,6 +138,8 @@ class Peeling:
     def risk_bounds(self, means: ArrayLike) -> RiskBounds:
         """The least and greatest Pg, over all shells, that each sample mean Pₙg leaves possible."""
         mean = np.asarray(means, dtype=float)[..., None]
+        if not np.isfinite(mean).all():
+            raise InputError(f"Every sample mean must be a finite number, not {means!r}.")
         inner, outer = self.shells.inner_radii, self.shells.radii
         low, high = mean - self.deviations, mean + self.deviations
         # Each end is monotone in the mean, so a bound on the mean may stand in for it.

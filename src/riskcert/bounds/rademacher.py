@@ -12,7 +12,7 @@ DRAWS = 16
 
 def draw_signs(n: int, draws: int = DRAWS, rng: Seed = 0) -> Floats:
     """Independent fair signs of shape (n, draws)."""
-    if not draws >= 1:
+    if not (isinstance(draws, int | np.integer) and draws >= 1):
         raise InputError(f"draws must be a positive whole number, not {draws!r}.")
     return np.random.default_rng(rng).integers(2, size=(n, draws), dtype=np.int8) * 2.0 - 1.0
 

@@ -24,10 +24,11 @@ def batch_size_sweep(results: Mapping[int, Runs]) -> Figure:
         "Figure 1. Batch-size sweep, with standard errors",
         "Batch size",
         "Total upward variation",
-        "Unsafe releases",
+        "Unsafe releases (zero by definition if gated)",
+        "Harmful releases (risk up by over 0.001)",
     )
-    sizes = list(results)
-    for panel, key in zip(panels, ("upward_variation", "unsafe_releases"), strict=True):
+    sizes, keys = list(results), ("upward_variation", "unsafe_releases", "harmful_releases")
+    for panel, key in zip(panels, keys, strict=True):
         for method, name in METHODS.items():
             mean, error = _mean(np.array([over_seeds(results[b][method])[key] for b in sizes]).T)
             panel.errorbar(sizes, mean, error, marker="o", capsize=3, label=name, **_STYLES[method])
@@ -76,7 +77,7 @@ def pathwise(runs: Runs, batch_size: int) -> Figure:
 
 
 def _figure(title: str, across: str, *upright: str) -> tuple[Figure, Any]:
-    figure = new_figure(10, 4)
+    figure = new_figure(max(10, 4 * len(upright)), 4)
     figure.suptitle(title)
     panels = figure.subplots(1, len(upright))
     for panel, label in zip(panels, upright, strict=True):

@@ -85,10 +85,11 @@ class Huber(Loss):
         return Interval(0.0, float(self.value(np.zeros(1), np.array([targets.width]))[0]))
 
     def derivative(self, y: Targets, prediction: Floats, order: int) -> Floats:
-        error = prediction - y
         if order == 1:
-            return np.clip(error, -self.delta, self.delta)
-        return np.where(np.abs(error) < self.delta, float(order == 2), 0.0)
+            return np.clip(prediction - y, -self.delta, self.delta)
+        # Rounded as `kinks` is, so that the two agree on which side of a kink a row lies.
+        between = (y - self.delta < prediction) & (prediction < y + self.delta)
+        return np.where(between, float(order == 2), 0.0)
 
     def derivative_range(self, order: int, predictions: Interval, targets: Interval) -> Interval:
         return {1: Interval(-self.delta, self.delta), 2: Interval(0.0, 1.0)}.get(order, ZERO)

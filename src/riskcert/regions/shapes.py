@@ -9,7 +9,10 @@ from numpy.typing import ArrayLike
 from riskcert.base import Bools, Floats, InputError, check_positive
 
 TOLERANCE = 1e-9
-"""How far outside a region, relative to its radius, rounding may put a step that lies in it."""
+"""How far outside a region rounding may put a step that lies in it, relative to the step's length.
+
+Bounds shrink with the step, so a fixed distance would admit short steps in every direction.
+"""
 
 Feasible = Callable[[Floats], Bools]
 
@@ -83,10 +86,7 @@ class Ball(Region):
 
     def _holds(self, steps: Floats) -> Bools:
         inside = np.linalg.norm(steps, axis=1) <= self.radius * (1 + TOLERANCE)
-        if self.basis is None:
-            return inside
-        stray = np.linalg.norm(steps - steps @ self.basis @ self.basis.T, axis=1)
-        return inside & (stray <= self.radius * TOLERANCE)
+        return inside if self.basis is None else inside & _in_span(steps, self.basis)
 
     def __repr__(self) -> str:
         within = "" if self.basis is None else f", basis of {self.basis.shape[1]} directions"
@@ -122,7 +122,7 @@ class Finite(_Listed):
         from scipy.spatial import KDTree
 
         listed = np.vstack([self.vertices, np.zeros(steps.shape[1])])
-        return KDTree(listed).query(steps)[0] <= self.radius * TOLERANCE
+        return KDTree(listed).query(steps)[0] <= np.linalg.norm(steps, axis=1) * TOLERANCE
 
 
 class Hull(_Listed):
@@ -134,7 +134,12 @@ class Hull(_Listed):
         corners = np.vstack([self.vertices, np.zeros(steps.shape[1])]) / self.radius
         system = np.vstack([corners.T, np.ones(len(corners))])
         misfit = [nnls(system, np.append(step / self.radius, 1.0))[1] for step in steps]
-        return np.array(misfit) <= TOLERANCE
+        return (np.array(misfit) <= TOLERANCE) & _in_span(steps, self._span)
+
+
+def _in_span(steps: Floats, span: Floats) -> Bools:
+    stray = np.linalg.norm(steps - steps @ span @ span.T, axis=1)
+    return stray <= np.linalg.norm(steps, axis=1) * TOLERANCE
 
 
 def _finite(values: ArrayLike, name: str) -> Floats:

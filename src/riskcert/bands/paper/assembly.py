@@ -32,6 +32,8 @@ METHODS = ("bernstein", "rademacher", "local_rademacher")
 _SIDES = {"both": ("lower", "upper"), "upper": ("upper",), "lower": ("lower",)}
 _SHELLS = 10
 _LISTED_CELLS = 1_000
+_UNDERFLOW = 1e-140
+"""Lengths and deviations below this may be lost when they are squared."""
 
 Choice = str | ScalarBound | None
 
@@ -99,6 +101,7 @@ class PaperBand(Band):
     def _total(self, steps: Floats, sign: int) -> Floats:
         parts = self._parts(steps, sign)
         total = parts.sum(axis=0) + 2.0**-40 * np.abs(parts).sum(axis=0)
+        total += _UNDERFLOW * steps.any(axis=1)
         return np.where(np.isnan(total), math.inf, total)
 
     def _parts(self, steps: Floats, sign: int) -> Floats:
@@ -161,7 +164,7 @@ def paper_band(
     """
     check_alpha(alpha)
     if method not in METHODS:
-        raise InputError(f"Unknown method {method!r}. Choose from auto, {', '.join(METHODS)}.")
+        raise InputError(f"Unknown method {method!r}. Choose from {', '.join(METHODS)}.")
     if side not in _SIDES:
         raise InputError(f"side must be one of {', '.join(_SIDES)}, not {side!r}.")
     for declared in (moment, remainder_moment, crossing_moment):
@@ -198,7 +201,7 @@ def paper_band(
 
     shared["moment"] = remainder_moment
     curved_part = RemainderCertificate(split, share, remainder_bound, **shared)
-    split.check_declarations()
+    split.check_declarations(remainder_moment, crossing_moment)
 
     shared["moment"] = crossing_moment
     kinked_part: CrossingCertificate | None = None
@@ -210,6 +213,12 @@ def paper_band(
             kinked_part = CellCrossing(split, share, cover, crossing_bound, **shared)
 
     spending = dict.fromkeys(events, share)
+    choices = {"taylor": taylor, "remainder": remainder, "crossing": crossing}
+    method += "".join(
+        f", {term}={getattr(choice, '__name__', choice)}"
+        for term, choice in choices.items()
+        if choice != method
+    )
     return PaperBand(linear_part, curved_part, kinked_part, alpha, method, spending, side)
 
 

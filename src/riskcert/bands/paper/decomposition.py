@@ -12,6 +12,7 @@ from riskcert.bands.linear import CHUNK_VALUES, LinearProblem
 from riskcert.bands.paper.linear import as_local
 from riskcert.bands.paper.problem import Limits, LocalProblem
 from riskcert.base import AssumptionError, Bools, Floats, InputError, Interval
+from riskcert.bounds.truncation import Moment
 from riskcert.regions import Region
 from riskcert.regions.covers import Cells
 
@@ -41,6 +42,8 @@ class Decomposition:
         order: int = 1,
         tube: float = 0.0,
     ) -> None:
+        if not isinstance(region, Region):
+            raise InputError(f"The region must be a Ball, Hull or Finite, not {region!r}.")
         if order not in range(1, MOST_ORDER + 1):
             raise InputError(f"order must be a whole number from 1 to {MOST_ORDER}, not {order!r}.")
         if not 0 <= tube < math.inf:
@@ -52,7 +55,7 @@ class Decomposition:
         self.dimension = region.dimension(local.d)
         self.radius = region.radius * (1 + 1e-8)
         """Just past the region's, to hold the steps that rounding puts outside it."""
-        self.in_tube: Bools = self.problem.clearance(np.zeros((1, local.d)))[0] <= tube
+        self.in_tube: Bools = self._meets(np.zeros((1, local.d)), tube)[0]
         """The base mask b₀."""
 
     @cached_property
@@ -86,6 +89,10 @@ class Decomposition:
         """Holds C_v/‖v‖ for every row of the population."""
         return self.problem.crossing_range(self.order, self.radius, self.tube)
 
+    @cached_property
+    def _rounding(self) -> Floats | float:
+        return self.problem.rounding()
+
     def terms(self, steps: ArrayLike) -> Terms:
         return self._terms(self.region.check(steps, self.problem.d))
 
@@ -100,20 +107,21 @@ class Decomposition:
     def crossing_envelope(self, cells: Cells, sign: int) -> Floats:
         """For each cell and row, a bound on sign·C_v over the cell: C⁺ of (49), or −C⁻ of (50).
 
-        A cell without slack gets sign·C_v itself: (35).
+        A cell without slack gets sign·C_v itself, (35), rounded up.
         """
         if not cells.slack.any():
-            return sign * self._terms(cells.centres).crossing
+            terms = self._terms(cells.centres)
+            return sign * terms.crossing + terms.touches * self._rounding
         rows, slack = self.row_limits, cells.slack[:, None]
         change = self.problem.change(cells.centres)
         residual = sign * (change - self.problem.jet(cells.centres, self.order))
-        near = self.problem.clearance(cells.centres) <= self.tube + slack * rows.margin_slope
-        envelope = near * (np.maximum(residual, 0.0) + slack * np.asarray(rows.residual_slope))
+        near = self._meets(cells.centres, self.tube + slack * rows.margin_slope)
+        envelope = np.maximum(residual, 0.0) + slack * np.asarray(rows.residual_slope)
         inside = self.in_tube
         envelope[:, inside] = (
             sign * change[:, inside] + slack * np.asarray(rows.change_slope)[inside]
         )
-        return envelope
+        return np.where(near, envelope + self._rounding, 0.0)
 
     def chunks(self, count: int) -> Iterator[slice]:
         """Runs of steps few enough to evaluate on all rows at once."""
@@ -122,26 +130,35 @@ class Decomposition:
         size = max(CHUNK_VALUES // (4 * n * width), min(d // (8 * width), 32), 1)
         return (slice(start, start + size) for start in range(0, count, size))
 
-    def check_declarations(self) -> None:
-        """Raise if the sample contradicts a declared limit at a few of the longest steps."""
+    def check_declarations(
+        self, remainder_moment: Moment | None = None, crossing_moment: Moment | None = None
+    ) -> None:
+        """Raise if the sample contradicts a limit or a moment at a few of the longest steps."""
         limits, rows, radius = self.limits, self.row_limits, self.radius
         directions = np.random.default_rng(0).standard_normal((2, self.dimension))
         steps = directions if self.span is None else directions @ self.span.T
         steps *= radius / np.linalg.norm(steps, axis=1, keepdims=True)
-        terms = self._terms(np.vstack([steps, -steps]))
+        steps = np.vstack([steps, -steps])
+        terms = self._terms(steps)
         if not all(np.isfinite(term).all() for term in terms):
             raise InputError(
                 f"The loss or its derivative is not finite for a step of length {radius:g}. "
                 "Rescale the features or choose a smaller region."
             )
         rounding = 1e-6 * (np.abs(terms.change).max() + np.abs(terms.taylor).max()) + 1e-12
-        most_remainder = self.remainder_scale(steps[:1]) * rows.envelope
+        rounding = rounding + self._rounding
+        scale = self.remainder_scale(steps[:1])
+        residual = np.abs(terms.change - terms.taylor) * ~self.in_tube
+        start, least = (self.problem.clearance(path) for path in (0 * steps[:1], steps))
         claims = [
             ("jets", rows.jets.T, limits.jets),
             ("envelope", rows.envelope, limits.envelope),
             ("jets", np.abs(terms.taylor) - rounding, rows.jet_bound(radius)),
-            ("envelope", np.abs(terms.remainder) - rounding, most_remainder),
+            ("envelope", np.abs(terms.remainder) - rounding, scale * rows.envelope),
             ("change_slope", np.abs(terms.change) - rounding, rows.change_slope * radius),
+            ("residual_slope", residual - rounding, np.asarray(rows.residual_slope) * radius),
+            ("margin_slope", start, least + rows.margin_slope * radius),
+            ("smooth", terms.touches & self.problem.smooth, 0),
             ("crossing_range", terms.crossing - rounding, self.crossing_range.high * radius),
             ("crossing_range", -terms.crossing - rounding, -self.crossing_range.low * radius),
         ]
@@ -152,11 +169,20 @@ class Decomposition:
                     f"{type(self.problem).__name__}, so the band would not hold. Correct the "
                     "problem's limits, or the loss's derivative_range and kinks."
                 )
+        for name, moment, term, unit in (
+            ("remainder_moment", remainder_moment, terms.remainder, scale),
+            ("crossing_moment", crossing_moment, terms.crossing, radius),
+        ):
+            if moment is not None:
+                moment.check(np.maximum(np.abs(term) - rounding, 0.0) / unit, name)
+
+    def _meets(self, steps: Floats, tube: Floats | float) -> Bools:
+        return ~(self.problem.clearance(steps) > tube)  # Written so that NaN is no good path.
 
     def _terms(self, steps: Floats) -> Terms:
         change = self.problem.change(steps)
         taylor = self.taylor(steps)
-        touches = self.problem.clearance(steps) <= self.tube
+        touches = self._meets(steps, self.tube)
         residual = change - taylor
         crossing = residual * touches
         return Terms(change, taylor, residual - crossing, crossing, touches)

@@ -1,12 +1,17 @@
 """What the paper's certificates need to know about a model, its loss and its rows."""
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from riskcert.base import AssumptionError, Floats, Interval, Ints
+
+Predictor = Callable[[Any, Floats], Floats]
+"""Maps features and parameters to scores."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -25,7 +30,7 @@ class Limits:
     jets: Floats
     envelope: Floats | float
     change_slope: Floats | float
-    margin_slope: Floats | float = 0.0
+    margin_slope: Floats | float = math.inf
     residual_slope: Floats | float | None = None
 
     def jet_bound(self, lengths: Floats | float) -> Floats:
@@ -85,6 +90,10 @@ class LocalProblem(ABC):
         most = float(limits.change_slope + limits.jet_bound(radius) / radius)
         return Interval(-most, most)
 
+    def rounding(self) -> Floats | float:
+        """How far rounding may move each row's `change`, however short the step."""
+        return 0.0
+
     def within(self, span: Floats | None) -> Self:
         """The problem for steps in the span of these orthonormal columns; its limits may shrink."""
         return self
@@ -101,9 +110,11 @@ class LocalProblem(ABC):
         """The problem on these rows, with the incumbent moved by `step`."""
         raise self._lacks("`subproblem`, which splitting the rows needs")
 
-    def predict(self, X: Any, theta: Floats) -> Floats:
-        """The scores of the model with parameters `theta` on new features."""
-        raise self._lacks("`predict`, which `apply` needs")
+    def predictor(self) -> Predictor | None:
+        """The model, for a decision's `apply`. It is saved with the decision, so it must hold no
+        rows: return a plain function, not a method of the problem.
+        """
+        return None
 
     def _lacks(self, what: str) -> AssumptionError:
         return AssumptionError(f"The problem {type(self).__name__} lacks {what}.")

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riskcert.bands.inputs import squared_norms
+from riskcert.bands.inputs import matrix, squared_norms
 from riskcert.bands.linear import LinearProblem
+from riskcert.bands.paper.problem import Predictor
 from riskcert.bands.paper.scores import Geometry, ScoreProblem
 from riskcert.base import Floats, InputError
 from riskcert.losses import Loss
@@ -22,6 +24,15 @@ class Layers(NamedTuple):
     output: Floats
     output_bias: Floats
 
+    @classmethod
+    def of(cls, parameters: Floats, units: int) -> "Layers":
+        return cls(
+            parameters[..., : -2 * units - 1].reshape(*parameters.shape[:-1], -1, units),
+            parameters[..., -2 * units - 1 : -units - 1],
+            parameters[..., -units - 1 : -1],
+            parameters[..., -1:],
+        )
+
     def inputs(self, X: Any) -> Floats:
         """What enters each unit: shape (..., rows, units)."""
         return X @ self.hidden + self.hidden_bias[..., None, :]
@@ -29,6 +40,16 @@ class Layers(NamedTuple):
     def combine(self, units: Floats) -> Floats:
         """The output weights applied to the units, without the bias."""
         return (units @ self.output[..., None])[..., 0]
+
+
+def _scores(X: Any, theta: Floats, units: int) -> Floats:
+    features, layers = matrix(X), Layers.of(theta, units)
+    if features.shape[1] != layers.hidden.shape[-2]:
+        raise InputError(
+            f"X has {features.shape[1]} features but the network has {layers.hidden.shape[-2]}. "
+            "Pass the columns that were certified, in the same order."
+        )
+    return layers.combine(np.maximum(layers.inputs(features), 0.0)) + layers.output_bias
 
 
 class ReluNetwork(ScoreProblem):
@@ -77,17 +98,13 @@ class ReluNetwork(ScoreProblem):
         super().__init__(rows, theta.astype(float))
 
     def layers(self, parameters: Floats) -> Layers:
-        units = self.width
-        return Layers(
-            parameters[..., : -2 * units - 1].reshape(*parameters.shape[:-1], -1, units),
-            parameters[..., -2 * units - 1 : -units - 1],
-            parameters[..., -units - 1 : -1],
-            parameters[..., -1:],
-        )
+        return Layers.of(parameters, self.width)
 
     def predict(self, X: Any, theta: Floats) -> Floats:
-        layers = self.layers(theta)
-        return layers.combine(np.maximum(layers.inputs(np.asarray(X)), 0.0)) + layers.output_bias
+        return _scores(X, theta, self.width)
+
+    def predictor(self) -> Predictor:
+        return partial(_scores, units=self.width)
 
     def clearance(self, steps: Floats) -> Floats:
         ends = self._inputs + self.layers(steps).inputs(self.X)

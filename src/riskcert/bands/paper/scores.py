@@ -15,6 +15,7 @@ from riskcert.base import AssumptionError, Floats, InputError, Interval, Ints
 
 _GRID = 8
 """Each row's range of scores is widened to multiples of 1/_GRID, so that few are distinct."""
+_ROUNDING = 2.0**-46
 
 
 class Geometry(NamedTuple):
@@ -53,6 +54,10 @@ class ScoreProblem(LocalProblem):
             )
 
     @abstractmethod
+    def predict(self, X: Any, theta: Floats) -> Floats:
+        """The scores of the model with parameters `theta`."""
+
+    @abstractmethod
     def _score_path(self, steps: Floats) -> tuple[Floats, Floats | None]:
         """The slope of the score along each step, and its bend unless that is always zero."""
 
@@ -84,6 +89,11 @@ class ScoreProblem(LocalProblem):
 
     def change(self, steps: Floats) -> Floats:
         return self.loss.value(self.y, self._moved_scores(steps)) - self._losses
+
+    def rounding(self) -> Floats:
+        nudged = self.scores * (1 + _ROUNDING * np.array([[-1.0], [1.0]]))
+        moved = np.abs(self.loss.value(self.y, nudged) - self._losses).max(axis=0)
+        return moved + _ROUNDING * np.abs(self._losses)
 
     def jet(self, steps: Floats, order: int) -> Floats:
         slope, bend = self._score_path(steps)
@@ -149,7 +159,8 @@ class ScoreProblem(LocalProblem):
         return Interval(-reach, reach)
 
     def _peak(self, order: int, scores: Interval) -> float:
-        return self.loss.derivative_range(order, scores, self.targets).magnitude
+        ends = self.loss.derivative_range(order, scores, self.targets)
+        return math.inf if any(map(math.isnan, ends)) else ends.magnitude
 
     def _row_peaks(self, order: int, move: Floats, possible: Interval) -> list[Floats]:
         """For each derivative up to that order, its largest size within `move` of each score."""

@@ -9,7 +9,7 @@ import numpy as np
 from riskcert.bands.paper import scalar
 from riskcert.bands.paper.decomposition import Decomposition
 from riskcert.bands.paper.scalar import Batch, ScalarBound
-from riskcert.base import Floats, Seed, check_positive
+from riskcert.base import AssumptionError, Floats, Seed, check_positive
 from riskcert.bounds.rademacher import (
     DRAWS,
     draw_signs,
@@ -64,10 +64,18 @@ class TaylorCertificate(ABC):
         """κ_J of (5)."""
         if needs_range and math.isinf(self.jet_norm):
             remedy = split.problem.why_unbounded()
-            raise scalar.unbounded("Taylor term", remedy, "moment", "the gradient's length")
+            length = "the gradient's length" if split.order == 1 else "the whole jet's length"
+            raise scalar.unbounded("Taylor term", remedy, "moment", length)
+        if self._tail and np.ndim(split.problem.row_limits(split.order, split.radius).jets) < 2:
+            raise AssumptionError(
+                f"The problem {type(split.problem).__name__} lacks `row_limits` with the length of "
+                "each row's jets, which `moment` needs in order to shorten only the long ones."
+            )
         self._limits = replace(split.limits, jets=np.minimum(split.limits.jets, self.jet_norm))
         jets = split.row_limits.jets * ~split.in_tube
         norms = np.hypot.reduce(jets, axis=0)
+        if moment is not None and self._tail:
+            moment.check(norms, "moment")
         too_long = (norms > self.jet_norm) & (self._tail > 0)
         self._shrink = np.divide(self.jet_norm, norms, out=np.ones(self.n), where=too_long)
         self._row_jets = jets * self._shrink
@@ -135,8 +143,9 @@ class PolarTaylor(TaylorCertificate):
 
     def _upper(self, values: Floats, lengths: Floats) -> Floats:
         most = self.jet_norm * feature_norm(lengths, self.split.order)
-        level = np.full(len(values), self.level)
-        return self.bound(Batch(values, -most, most, level, self.scale * most))
+        # All lengths share a direction's event only if the bound is shown the same function.
+        one, scaled = np.ones(len(values)), values / np.where(most > 0, most, 1.0)[:, None]
+        return most * self.bound(Batch(scaled, -one, one, self.level * one, self.scale * one))
 
 
 class PatchTaylor(TaylorCertificate):

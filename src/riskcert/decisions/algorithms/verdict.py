@@ -1,7 +1,6 @@
 """From the paper's band to a decision."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +8,8 @@ import numpy as np
 
 from riskcert.bands.paper.assembly import PaperBand, paper_band
 from riskcert.bands.paper.linear import LinearScores
-from riskcert.bands.paper.problem import LocalProblem
-from riskcert.base import Bools, Floats, InputError
+from riskcert.bands.paper.problem import LocalProblem, Predictor
+from riskcert.base import AssumptionError, Bools, Floats, InputError
 from riskcert.decisions.step.result import StepDecision
 from riskcert.regions import Region
 
@@ -25,10 +24,14 @@ _ASSUMED = (
 class ModelStepDecision(StepDecision):
     """A step in the parameters of a model that is not linear."""
 
-    predict: Callable[[Any, Floats], Floats]
+    predictor: Predictor | None
 
     def apply(self, X: Any) -> Floats:
-        return self.predict(X, self.theta)
+        if self.predictor is None:
+            raise AssumptionError(
+                "The problem lacks `predictor`, which `apply` needs. Give `theta` to the model."
+            )
+        return self.predictor(X, self.theta)
 
     def serves(self, X: Any) -> Bools:
         return np.full(np.shape(X)[0], self.released)
@@ -50,6 +53,8 @@ class Judge:
                 "A band that is valid in mean has no error probability, so it cannot release a "
                 "step. Drop expected=True, or inspect such a band with riskcert.band."
             )
+        if "side" in options:
+            raise InputError("A decision spends all of alpha on the upper side. Drop `side`.")
         if not 0 <= margin < math.inf:
             raise InputError(
                 f"margin is the improvement demanded, so it must be zero or more, not {margin!r}."
@@ -81,4 +86,4 @@ class Judge:
         }
         if isinstance(problem, LinearScores):
             return StepDecision(**fields)
-        return ModelStepDecision(**fields, predict=problem.predict)
+        return ModelStepDecision(**fields, predictor=problem.predictor())
