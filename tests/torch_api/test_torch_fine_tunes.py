@@ -15,7 +15,7 @@ DATA = rows(100)
 
 
 def merged(base, tunes, weights):
-    return certify_merge(base, tunes, DATA, weights=[weights], margin=-1).state_dict
+    return certify_merge(base, tunes, DATA, weights=[weights], margin=-1).state_dict()
 
 
 def test_every_form_of_a_fine_tune_gives_the_same_merge(tmp_path):

@@ -75,6 +75,8 @@ def test_safe_step_takes_the_loss(convex):
 def test_false_declarations_are_caught():
     with pytest.raises(rc.AssumptionError, match="derivative_bounds"):
         rc.safe_step(linear(AutogradLoss(logistic, (0.1,), target="sign", convex=True)), rc.Ball(1))
+    with pytest.raises(rc.AssumptionError, match="order 2"):
+        rc.safe_step(linear(AutogradLoss(lambda s, y: (s - y).cos(), [1], convex=True)), rc.Ball(1))
     for bounds in (0.1, 0.25), (1, 0.001):
         with pytest.raises(rc.AssumptionError, match="contradicts"):
             rc.band(general(bounds), rc.Ball(0.3))

@@ -30,6 +30,11 @@ class Stream(IterableDataset):
         return zip(X, Y, strict=True)
 
 
+class OwnWay(DataLoader):
+    def __iter__(self):
+        return ((x.double(), y) for x, y in super().__iter__())
+
+
 def refilled():
     x, y = X[:7].clone(), Y[:7].clone()
     for start in range(0, 301, 7):
@@ -51,6 +56,8 @@ LOADERS = {
     ),
     "rows of batches": lambda: DataLoader(list(DataLoader(ROWS, 50)), None, shuffle=True),
     "one shot": lambda: iter(DataLoader(ROWS, 50)),
+    "subclass": lambda: OwnWay(ROWS, 50),
+    "workers": lambda: DataLoader(Subset(ROWS, range(301)), 50, shuffle=True, num_workers=1),
     "refilled buffer": refilled,
     "stream": lambda: DataLoader(Stream(), 200, drop_last=True, num_workers=2),
     "dicts": lambda: DataLoader(
@@ -96,6 +103,9 @@ def test_other_search_rows_leave_the_whole_holdout_to_certify():
     ("data", "message"),
     [
         (DataLoader(ROWS, sampler=WeightedRandomSampler(Y + 1, 301)), "not a fair sample"),
+        (iter(DataLoader(ROWS, 50, drop_last=True)), "repeats or drops"),
+        (iter(DataLoader(ROWS, sampler=RandomSampler(ROWS, True))), "repeats or drops"),
+        (OwnWay(ROWS, sampler=RandomSampler(ROWS, num_samples=900)), "repeats or drops"),
         (iter([]), "no rows"),
         (X, "must be a DataLoader"),
         ((X, Y[:5]), "differ in rows"),

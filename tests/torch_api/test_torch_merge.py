@@ -34,7 +34,7 @@ def test_a_retain_returns_the_base():
     found = certify_merge(base, tunes["bad"], (X, Y))
     assert not found.released
     assert found.weights == {}
-    assert same(found.state_dict, snapshot(base))
+    assert same(found.state_dict(), snapshot(base))
     assert "RETAIN" in str(found)
 
 
@@ -85,17 +85,17 @@ def test_the_returned_weights_are_the_evaluated_ones(dtype, tmp_path):
     tunes = [jittered(base, 1), jittered(base, 2)]
     found = certify_merge(base, tunes, (X, Y), weights=[[0.3, 0.6]], margin=-1, forward=forward)
     assert found.released
-    assert same(found.state_dict, evaluated[0])
+    assert same(found.state_dict(), evaluated[0])
     assert found.model[3].weight is found.model[0].weight
-    assert found.state_dict["1.num_batches_tracked"] == 2
+    assert found.state_dict()["1.num_batches_tracked"] == 2
     for name in ("0.weight", "1.running_var"):
         start, one, two = (model.state_dict()[name].double() for model in (base, *tunes))
         expected = (0.1 * start + 0.3 * one + 0.6 * two).to(dtype)
-        torch.testing.assert_close(found.state_dict[name], expected)
+        torch.testing.assert_close(found.state_dict()[name], expected)
     found.save(tmp_path / "merged.safetensors")
     assert same(load_file(tmp_path / "merged.safetensors"), evaluated[0])
     whole = certify_merge(base, tunes, (X, Y), weights=[[0, 1]], margin=-1)
-    assert same(whole.state_dict, snapshot(tunes[1]))
+    assert same(whole.state_dict(), snapshot(tunes[1]))
 
 
 @pytest.mark.parametrize("failure", [None, RuntimeError, KeyboardInterrupt])
@@ -130,7 +130,7 @@ def test_a_nan_loss_never_releases(loss):
     alone = certify_merge(base, tunes["bad"], (X, Y), loss, cap=3)
     assert not alone.released
     assert "NaN" in str(alone)
-    assert same(alone.state_dict, snapshot(base))
+    assert same(alone.state_dict(), snapshot(base))
     with pytest.raises(rc.InputError, match="base model's loss is NaN"):
         certify_merge(tunes["bad"], base, (X, Y), loss, cap=3)
 
@@ -215,6 +215,20 @@ def test_models_whose_rows_interact_are_refused():
     for model in counting, nn.BatchNorm1d(3, track_running_stats=False):
         with pytest.raises(rc.AssumptionError, match="even in evaluation mode"):
             certify_merge(model, jittered(model, 1), (X, Y))
+
+
+def test_a_forward_that_a_copy_would_not_follow_is_refused():
+    base, tunes = base_and_tunes()
+    original = base.forward
+    base.forward = lambda x: original(x)
+    with pytest.raises(rc.InputError, match="original's weights"):
+        certify_merge(base, tunes, (X, Y))
+
+
+def test_a_loss_that_broadcasts_across_rows_is_refused():
+    base = nn.Linear(3, 1)
+    with pytest.raises(rc.InputError, match="every target"):
+        certify_merge(base, jittered(base, 1), (X, X[:, 0]), lambda z, y: (z - y) ** 2, cap=1)
 
 
 @pytest.mark.parametrize(

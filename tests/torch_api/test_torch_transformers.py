@@ -49,7 +49,7 @@ def test_a_rows_loss_is_the_models_own(name, config, labels, given, tmp_path):
 
     assert found.incumbent_risk == pytest.approx(risk(base), abs=1e-5)
     assert found.estimate == pytest.approx(risk(tune) - risk(base), abs=1e-5)
-    assert same(found.state_dict, tune.state_dict())
+    assert same(found.state_dict(), tune.state_dict())
 
 
 def test_the_pooler_of_bert_bounds_the_features():

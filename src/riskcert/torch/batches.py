@@ -61,11 +61,18 @@ def take_rows(batch: Any, rows: Ints) -> Any:
 def to_model(model: nn.Module, batch: Any) -> Any:
     """A copy of the batch on the model's device; a model may overwrite its inputs."""
     device = next(chain(model.parameters(), model.buffers()), torch.empty(0)).device
-    return map_tensors(lambda tensor: tensor.to(device, copy=True), batch)
+
+    def move(tensor: Tensor) -> Tensor:
+        too_wide = device.type == "mps" and tensor.dtype == torch.float64
+        return (tensor.float() if too_wide else tensor).to(device, copy=True)
+
+    return map_tensors(move, batch)
 
 
 def standard_forward(model: nn.Module, batch: Any) -> tuple[Tensor, Tensor]:
     """The output and the target, for batches (*inputs, target) and dicts with labels."""
+    if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        model = model.module
     causal = _is_causal(model)
     if isinstance(batch, Mapping):
         key = next((key for key in _TARGET_KEYS if key in batch), None)

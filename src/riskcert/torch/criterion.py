@@ -93,10 +93,7 @@ class Criterion:
         """
         guide = None
         if not isinstance(self.loss, Loss):
-            values = self.loss(output, target)
-            if not getattr(values, "ndim", 0):
-                raise InputError("The loss must return one value per row. Use reduction='none'.")
-            losses = _row_means(as_floats(torch.as_tensor(values)))
+            losses = _own(self.loss, output, target)
         elif self.from_logits:
             losses, guide = self._classified(logits_of(output), torch.as_tensor(target), guided)
         else:
@@ -188,6 +185,20 @@ def _scored(loss: Loss, output: Floats, target: Tensor) -> Floats:
     with np.errstate(all="ignore"):
         values = np.where(np.isnan(output.ravel()), np.nan, loss.value(y.ravel(), output.ravel()))
     return _row_means(values.reshape(y.shape))
+
+
+def _own(loss: RowLoss, output: Any, target: Any) -> Floats:
+    values = torch.as_tensor(loss(output, target))
+    if not values.ndim:
+        raise InputError("The loss must return one value per row. Use reduction='none'.")
+    shapes = {tuple(getattr(part, "shape", ())) for part in (output, target)}
+    rows = len(values)
+    if rows > 1 and values.shape == (rows, rows) and shapes == {(rows,), (rows, 1)}:
+        raise InputError(
+            f"The loss broadcast shapes {(rows, 1)} and {(rows,)}, comparing each output with "
+            "every target. Give the output and the target one shape."
+        )
+    return _row_means(as_floats(values))
 
 
 def _row_means(values: Floats) -> Floats:

@@ -25,6 +25,7 @@ from torch.utils.data import (
 
 from riskcert.base import AssumptionError, InputError, Ints
 from riskcert.torch.batches import batch_rows, map_tensors, take_rows
+from riskcert.torch.workbench import Report
 
 BATCH_SIZE = 128
 """For rows that do not come in a loader."""
@@ -35,6 +36,7 @@ class Holdout(ABC):
 
     places: Ints
     size: int
+    assumptions: tuple[str, ...] = ()
 
     @property
     def n(self) -> int:
@@ -99,12 +101,18 @@ class Indexed(Holdout):
 class Stored(Holdout):
     """Batches that can be read only in their own order. They are read once and kept in memory."""
 
-    def __init__(self, batches: Iterable[Any], source: object) -> None:
+    assumptions = ("The stream of batches yields each row once.",)
+
+    def __init__(self, batches: Iterable[Any], source: object, report: Report) -> None:
         self.source = source
-        # A copy, since a generator may refill one buffer for every batch.
-        self._batches = [map_tensors(_copy_to_cpu, batch) for batch in batches]
-        self._starts = np.cumsum([0, *map(batch_rows, self._batches)])
-        self.size = int(self._starts[-1])
+        self._batches: list[Any] = []
+        self._starts = [0]
+        for batch in batches:
+            # A copy, since a generator may refill one buffer for every batch.
+            self._batches.append(map_tensors(_copy_to_cpu, batch))
+            self._starts.append(self._starts[-1] + batch_rows(self._batches[-1]))
+            report("Reading the stream", self._starts[-1], None)
+        self.size = self._starts[-1]
         self.places = np.arange(self.size)
 
     def batches(self, rows: Ints) -> Iterator[Any]:
@@ -117,7 +125,7 @@ class Stored(Holdout):
         return isinstance(other, Stored) and other.source is self.source
 
 
-def as_holdout(data: Any, name: str = "data") -> Holdout:
+def as_holdout(data: Any, report: Report, name: str = "data") -> Holdout:
     """From a loader, a data set, a tuple of whole tensors, or any iterable of batches."""
     holdout: Holdout
     if isinstance(data, tuple | list) and data and all(hasattr(part, "shape") for part in data):
@@ -126,10 +134,11 @@ def as_holdout(data: Any, name: str = "data") -> Holdout:
         data = TensorDataset(*map(torch.as_tensor, data))
     if isinstance(data, Dataset):
         data = DataLoader(data, BATCH_SIZE)
-    if isinstance(data, DataLoader):
-        holdout = _from_loader(data)
+    if isinstance(data, DataLoader) and type(data).__iter__ is DataLoader.__iter__:
+        holdout = _from_loader(data, report)
     elif isinstance(data, Iterable) and not isinstance(data, str | Mapping | torch.Tensor):
-        holdout = Stored(data, data)
+        _refuse_unfair_stream(data, name)
+        holdout = Stored(data, data, report)
     else:
         raise InputError(
             f"{name} must be a DataLoader, a Dataset, a pair of tensors (inputs, targets) or an "
@@ -140,20 +149,31 @@ def as_holdout(data: Any, name: str = "data") -> Holdout:
     return holdout
 
 
-def _from_loader(loader: DataLoader[Any]) -> Holdout:
-    if type(loader).__iter__ is not DataLoader.__iter__:
-        raise InputError(
-            f"A {type(loader).__name__} reads rows in its own way, so they cannot be told apart. "
-            "Pass a plain DataLoader over the same data set or, if it yields every row exactly "
-            "once, list(loader)."
-        )
+def _from_loader(loader: DataLoader[Any], report: Report) -> Holdout:
     if isinstance(loader.dataset, IterableDataset):
         # Workers would each repeat a stream that does not shard itself.
-        return Stored(_like(loader, batch_size=loader.batch_size, num_workers=0), loader.dataset)
-    if loader.batch_sampler is None and not isinstance(loader.sampler, BatchSampler):
-        whole_batches = _distinct(loader.sampler).tolist()
-        return Stored(_like(loader, sampler=whole_batches, batch_size=None), loader.dataset)
-    return Indexed(loader)
+        batches = _like(loader, batch_size=loader.batch_size, num_workers=0)
+    elif loader.batch_sampler is None and not isinstance(loader.sampler, BatchSampler):
+        batches = _like(loader, sampler=_distinct(loader.sampler).tolist(), batch_size=None)
+    else:
+        return Indexed(loader)
+    return Stored(batches, loader.dataset, report)
+
+
+def _refuse_unfair_stream(stream: Any, name: str) -> None:
+    """A loader's iterator, or a subclass that iterates in its own way, still shows its sampler."""
+    batcher = getattr(stream, "_index_sampler", None)
+    sampler: Any = getattr(batcher, "sampler", batcher)
+    if (
+        getattr(batcher, "drop_last", False)
+        or isinstance(sampler, WeightedRandomSampler)
+        or getattr(sampler, "replacement", False)
+        or (isinstance(sampler, RandomSampler) and len(sampler) > len(sampler.data_source))
+    ):
+        raise AssumptionError(
+            f"{name} repeats or drops rows, and can only be read as a stream, where that cannot be "
+            "undone. Pass a plain DataLoader, not its iterator."
+        )
 
 
 def _distinct(sampler: Iterable[Any]) -> Ints:

@@ -55,17 +55,25 @@ class AutogradLoss(Loss):
 
     def derivative(self, y: Targets, prediction: Floats, order: int) -> Floats:
         scores, targets = _broadcast(prediction, y)
+        found = [np.zeros(scores.shape)] * max(order, 2 * self.convex)
         with torch.enable_grad():
             result = self._values(scores.requires_grad_(), targets)
-            for _ in range(order):
-                if not result.requires_grad:
-                    return np.zeros(scores.shape)
-                (result,) = torch.autograd.grad(
-                    result.sum(), scores, create_graph=True, materialize_grads=True
-                )
-        values = result.detach().contiguous().numpy()
+            for index in range(len(found)):
+                if result.requires_grad:
+                    (result,) = torch.autograd.grad(
+                        result.sum(), scores, create_graph=True, materialize_grads=True
+                    )
+                    found[index] = self._checked(result.detach().contiguous().numpy(), index + 1)
+        return found[order - 1]
+
+    def derivative_range(self, order: int, predictions: Interval, targets: Interval) -> Interval:
+        if order > len(self.derivative_bounds):
+            raise self._lacks(f"entry {order} of `derivative_bounds`", "a band of this order")
+        return self._allowed(order)
+
+    def _checked(self, values: Floats, order: int) -> Floats:
         allowed = self._allowed(order)
-        slack = _ROUNDING * (allowed.magnitude + 1)
+        slack = _ROUNDING * (np.abs(values) + 1)
         outside = (values < allowed.low - slack) | (values > allowed.high + slack)
         if outside.any():
             raise AssumptionError(
@@ -74,11 +82,6 @@ class AutogradLoss(Loss):
                 "`derivative_bounds` or `convex`."
             )
         return values
-
-    def derivative_range(self, order: int, predictions: Interval, targets: Interval) -> Interval:
-        if order > len(self.derivative_bounds):
-            raise self._lacks(f"entry {order} of `derivative_bounds`", "a band of this order")
-        return self._allowed(order)
 
     def _allowed(self, order: int) -> Interval:
         most = self.derivative_bounds[order - 1] if order <= len(self.derivative_bounds) else np.inf

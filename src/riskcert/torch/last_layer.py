@@ -52,14 +52,15 @@ def last_layer_problem(
     where that input comes straight from a Tanh, Sigmoid or LayerNorm module.
     """
     check_model(model)
-    loss, holdout, network = as_loss(loss), as_holdout(data), private_copy(model).eval()
+    loss, network = as_loss(loss), private_copy(model).eval()
     head = network.get_submodule(find_layer(network, layer))
     assert isinstance(head, nn.Linear)
     if norm_bound is not None:
         check_positive(norm_bound, "norm_bound")
-    if groups is not None:
-        groups = holdout.column(groups, "`groups`")
     with reporting(progress) as report:
+        holdout = as_holdout(data, report)
+        if groups is not None:
+            groups = holdout.column(groups, "`groups`")
         X, y, derived = read_features(network, head, holdout, forward, report)
     if norm_bound is None and math.isfinite(derived):
         norm_bound = derived

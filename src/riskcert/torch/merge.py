@@ -104,14 +104,15 @@ def certify_merge(
     if slice_margin is not None and slices is None:
         raise InputError("`slice_margin` needs `slices`.")
 
-    bench, holdout = Workbench(base, given), as_holdout(data)
-    units = np.arange(holdout.n)
-    if groups is not None:
-        units = factorize(holdout.column(groups, "`groups`"), "`groups`").codes
-    cuts = {} if slices is None else named(slices, "slice")
-    cuts = {name: holdout.column(values, f"The slice {name!r}") for name, values in cuts.items()}
-
     with reporting(progress) as report:
+        bench, holdout = Workbench(base, given), as_holdout(data, report)
+        if not (search is None or isinstance(search, Real)):
+            search = as_holdout(search, report, "search")
+        units = np.arange(holdout.n)
+        if groups is not None:
+            units = factorize(holdout.column(groups, "`groups`"), "`groups`").codes
+        cuts = {} if slices is None else named(slices, "slice")
+        cuts = {name: holdout.column(cut, f"The slice {name!r}") for name, cut in cuts.items()}
         meter = Meter(bench, criterion, forward, report)
         rows, search_rows, tried = np.arange(holdout.n), 0, {}
         if scales is not None:
@@ -151,7 +152,7 @@ def certify_merge(
         alpha=alpha,
         margin=gated.margin if gated else margin,
         n=len(rows),
-        assumptions=_assumptions(criterion, grouped=groups is not None),
+        assumptions=(*_sampling(groups is not None), *holdout.assumptions, *criterion.assumptions),
         model=bench.build(considered if released else [0.0] * len(names)),
         considered=shares(considered),
         tested=[(shares(m), bounds.get(str(i), _UNDEFINED)) for i, m in enumerate(merges)],
@@ -176,26 +177,24 @@ def _gate(
     return gate_table(*as_table(None, before, defined, groups, slices or None), settings)
 
 
-def _assumptions(criterion: Criterion, grouped: bool) -> tuple[str, ...]:
+def _sampling(grouped: bool) -> tuple[str, ...]:
     sampling = (
         "Groups are independent draws from the population, and weigh equally."
         if grouped
         else "Rows are independent draws from the population. If they are not, give `groups`."
     )
-    unseen = "No model was trained or chosen on this holdout, and no setting either."
-    return (sampling, unseen, *criterion.assumptions)
+    return sampling, "No model was trained or chosen on this holdout, and no setting either."
 
 
 def _divide(holdout: Holdout, units: Ints, search: Any, rng: Seed) -> tuple[Part, Ints, Ints]:
     """The search rows, the unit of each, and the certifying rows."""
-    if not (search is None or isinstance(search, Real)):
-        other = as_holdout(search, "search")
-        if other.shares_rows_with(holdout):
+    if isinstance(search, Holdout):
+        if search.shares_rows_with(holdout):
             raise InputError(
                 "`search` shares rows with the holdout, so a merge fitted to their noise could "
                 "pass. Leave `search` out, and the holdout is divided safely."
             )
-        return Part(other, np.arange(other.n)), np.arange(other.n), np.arange(holdout.n)
+        return Part(search, np.arange(search.n)), np.arange(search.n), np.arange(holdout.n)
     total = int(units.max()) + 1
     if search is None:
         size = min(math.ceil(_SEARCH_SHARE * total), _MOST_SEARCH_UNITS)

@@ -50,7 +50,6 @@ class MergeDecision(Decision):
         """The weight of each fine-tune's difference from the base; empty after a retain."""
         return dict(self.considered) if self.released else {}
 
-    @property
     def state_dict(self) -> dict[str, Tensor]:
         """The tensors of `model`, for `load_state_dict`."""
         return self.model.state_dict()
@@ -64,7 +63,7 @@ class MergeDecision(Decision):
         """Write `model` as safetensors, with the verdict in the file's metadata."""
         tensors = {  # Copies, since the format cannot hold tied tensors.
             name: value.to("cpu", copy=True).contiguous()
-            for name, value in self.state_dict.items()
+            for name, value in self.state_dict().items()
             if isinstance(value, Tensor)
         }
         with atomic_write(path) as file:

@@ -6,6 +6,7 @@ The caller's model is only ever read, so no error or interrupt can leave it chan
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from types import FunctionType
 from typing import Any
 
 import torch
@@ -39,6 +40,11 @@ def check_model(model: nn.Module) -> None:
             raise AssumptionError(
                 f"The layer {name!r} normalises by each batch even in evaluation mode, so rows are "
                 "not independent. Give it running statistics, or use another normalisation."
+            )
+        if isinstance(vars(module).get("forward"), FunctionType):
+            raise InputError(
+                f"The `forward` of {name or 'the model'} was replaced by a function, so a copy "
+                "would still run the original's weights. Pass the model without that wrapper."
             )
 
 
