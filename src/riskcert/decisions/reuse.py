@@ -1,5 +1,6 @@
 """One alpha across every attempt on a holdout. The proofs are in docs/proofs/ledger.md."""
 
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from decimal import ROUND_DOWN, Context
@@ -95,10 +96,13 @@ class Account:
     @property
     def attempts_until_due(self) -> int:
         """Attempts before fresh data is due. In blind mode a release brings that nearer."""
-        budget, count = self.budget, 0
-        while self._staleness(budget) < STALE:
-            budget, count = budget.spent(), count + 1
-        return count
+        purse, used = self.budget.purse, self.budget.used
+
+        def due(more: int) -> bool:
+            level = Budget(purse, used + more).level
+            return level < SMALLEST_LEVEL or self._staleness(level) >= STALE
+
+        return bisect_left(range(1 << 30), True, key=due)
 
     @property
     def fresh_data_due(self) -> bool:
@@ -129,7 +133,7 @@ class Account:
             return f"{left} That allows no further attempt: fresh data is due."
         cost = (
             f"The next attempt gets {self.next_level:g}, which takes about "
-            f"{self._staleness(self.budget):.1f} times the rows of a first attempt."
+            f"{self._staleness(self.next_level):.1f} times the rows of a first attempt."
         )
         count = self.attempts_until_due
         due = f"after {count} more attempt{'s' * (count != 1)}" if count else "now"
@@ -146,8 +150,8 @@ class Account:
         attempts = [{name: entry[name] for name in shown} for entry in map(asdict, self.attempts)]
         return self.standing() | {"attempts": attempts}
 
-    def _staleness(self, budget: Budget) -> float:
-        return rows_factor(max(budget.level, SMALLEST_LEVEL), Budget(self.alpha).level)
+    def _staleness(self, level: float) -> float:
+        return rows_factor(level, Budget(self.alpha).level)
 
 
 def next_budget(accounts: Sequence[Account]) -> Budget:

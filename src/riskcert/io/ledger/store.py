@@ -22,6 +22,8 @@ VERSION = 1
 KEPT_IDS = 1 << 17
 """How many hashes of ids a holdout keeps. A larger holdout keeps the smallest, as a sample."""
 WAIT_SECONDS = 3600.0
+SYNC = "EXTRA"
+"""A commit survives a power cut that follows it at once."""
 
 _UNNAMED = "unnamed-{}"
 _SCHEMA = (
@@ -169,7 +171,7 @@ def _begin(connection: sqlite3.Connection, path: Path, kind: str) -> bool:
     deadline = time.monotonic() + WAIT_SECONDS
     while True:  # Short waits let Ctrl-C through.
         try:
-            connection.execute("PRAGMA synchronous = EXTRA")
+            connection.execute(f"PRAGMA synchronous = {SYNC}")
             connection.execute(f"BEGIN {kind}")
             (tables,) = connection.execute("SELECT count(*) FROM sqlite_master").fetchone()
             break
@@ -185,6 +187,8 @@ def _begin(connection: sqlite3.Connection, path: Path, kind: str) -> bool:
         for name in ("application_id", "user_version")
     )
     if not (tables or application):
+        if path.stat().st_size == 1:  # SQLite takes such a file for an empty one.
+            raise sqlite3.DatabaseError("file is not a database")
         return False
     if application != APPLICATION:
         raise InputError(f"{path} is a database, but not a ledger. Name another file.")

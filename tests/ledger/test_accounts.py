@@ -1,0 +1,231 @@
+"""Which attempts share an alpha, and which cost nothing."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import riskcert as rc
+from riskcert.io.ledger import store
+
+FIRST, SECOND, THIRD = 0.0125, 0.0075, 0.005
+
+
+def attempt(frame, candidate, ledger=None, loss="brier", **options):
+    options.setdefault("ids", frame["id"])
+    ledger = ledger or rc.Ledger("l.db")
+    return ledger.gate(frame["y"], frame["old"], frame[[candidate]], loss, **options)
+
+
+def test_each_attempt_is_the_plain_gate_at_its_share(holdout):
+    frame = holdout()
+    for name, level in (("bad", FIRST), ("fair", SECOND), ("good", THIRD)):
+        decision = attempt(frame, name)
+        plain = rc.gate(frame["y"], frame["old"], frame[[name]], "brier", alpha=level)
+        assert (decision.alpha, decision.upper, decision.weights) == (
+            level,
+            plain.upper,
+            plain.weights,
+        )
+    (account,) = rc.Ledger("l.db").accounts()
+    assert [entry.outcome for entry in account.attempts] == ["retain", "release", "release"]
+    assert account.left == pytest.approx(0.025)
+    assert "does not cover such candidates" in " ".join(str(decision).split())
+
+
+@pytest.mark.parametrize("ids", ["numbers", "text"])
+def test_a_repeat_is_free_in_any_order_format_or_language(holdout, gate, ids):
+    frame = holdout(n=600).with_columns(pl.col("y").cast(bool))
+    if ids == "text":
+        frame = frame.with_columns(id=pl.format("user-{}", "id"))
+    more = ("--json", "--blend", "--slice", "region")
+    first = gate(frame, "good", *more).json
+    gate(frame, "bad")
+    for seed, suffix in enumerate(["csv", "jsonl", "xlsx"]):
+        again = gate(
+            frame.sample(fraction=1, shuffle=True, seed=seed), "good", *more, suffix=suffix
+        )
+        assert again.json["ledger"]["repeat"]
+        assert (again.json["alpha"], again.json["weights"]) == (FIRST, first["weights"])
+        assert again.json["upper"] == pytest.approx(first["upper"], rel=1e-9)
+    frame = frame.reverse()
+    assert attempt(frame, "good", blend=True, slices=frame[["region"]]).ledger.repeat
+    assert attempt(frame, "fair").alpha == THIRD
+
+
+def test_class_probabilities_repeat_between_files_and_arrays(command):
+    rng = np.random.default_rng(0)
+    old, new = rng.dirichlet(np.ones(3), (2, 200))
+    y = rng.choice(["a", "b", "c"], 200)
+    pl.DataFrame({"id": range(200), "y": y, "old": old, "new": new}).write_parquet("f.parquet")
+    columns = "--target y --incumbent old --candidate new --id id --loss log --ledger l.db"
+    assert command("gate", "f.parquet", *columns.split()).code == 1
+    assert rc.Ledger("l.db").gate(y, old, {"new": new}, "log", ids=range(200)).ledger.repeat
+
+
+def test_dask_collections_are_the_same_holdout(holdout):
+    dd = pytest.importorskip("dask.dataframe")
+    frame = holdout(n=300)
+    attempt(frame, "good")
+    assert attempt(dd.from_pandas(frame.to_pandas(), npartitions=2), "good").ledger.repeat
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"margin": 0.001},
+        {"relative_margin": -0.01},
+        {"blend": True},
+        {"guard": True},
+        {"loss": "log"},
+        {"max_change": 1.0},
+        {"classes": [1, 0]},
+        {"groups": np.arange(1500) // 2},
+        {"slices": np.arange(1500) % 2},
+        {"sample_weight": np.ones(1500), "max_weight": 1},
+    ],
+    ids=lambda change: next(iter(change)),
+)
+def test_any_other_setting_is_another_attempt(holdout, change):
+    attempt(holdout(), "good")
+    assert attempt(holdout(), "good", **change).alpha == SECOND
+    assert attempt(holdout(), "good", **change).ledger.repeat
+
+
+def test_new_predictions_under_an_old_name_are_another_attempt(holdout):
+    frame = holdout()
+    attempt(frame, "good")
+    assert attempt(frame.with_columns(good=frame["good"].reverse()), "good").alpha == SECOND
+    frame[0, "good"] += 1e-9
+    assert attempt(frame, "good").alpha == THIRD
+
+
+def test_a_loss_of_ones_own_is_known_by_its_values(holdout):
+    class Power(rc.Loss):
+        def __init__(self, power):
+            self.power = power
+
+        def value(self, y, prediction):
+            return np.abs(y - prediction) ** self.power
+
+        def bounds(self, targets):
+            return rc.Interval(0, 1)
+
+    levels = [attempt(holdout(), "good", loss=Power(power)).alpha for power in (2, 3, 2)]
+    assert levels == [FIRST, SECOND, FIRST]
+
+
+CHANGES = {
+    "lost rows": lambda frame, make: frame[5:],
+    "a small part": lambda frame, make: frame[700:720],
+    "gained rows": lambda frame, make: pl.concat([frame, make(1, 10, 5000)]),
+    "one shared id": lambda frame, make: pl.concat([frame[:1], make(1, 900, 5000)]),
+    "corrected labels": lambda frame, make: frame.with_columns(
+        y=pl.col("y") ^ (pl.col("id") < 3).cast(int)
+    ),
+    "renumbered": lambda frame, make: frame.with_columns(id=pl.col("id") + 10**6),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_changed_holdout_gets_no_fresh_alpha(holdout, gate, change):
+    attempt(holdout(), "bad")
+    result = gate(CHANGES[change](holdout(), holdout), "good", "--json", suffix="csv").json
+    assert result["alpha"] == SECOND
+    assert len(rc.Ledger("l.db").accounts()) == 1
+
+
+def test_a_holdout_too_large_to_keep_whole_is_known_by_a_sample(holdout, monkeypatch):
+    monkeypatch.setattr(store, "KEPT_IDS", 128)
+    attempt(holdout(), "bad")
+    assert attempt(holdout()[900:1200], "bad").alpha == SECOND
+    assert attempt(holdout(1, first_id=1500), "bad").alpha == FIRST
+
+
+def test_fresh_rows_get_a_fresh_alpha_and_their_union_draws_on_both(holdout):
+    first, second = holdout(), holdout(1, first_id=1500)
+    attempt(first, "bad")
+    assert [attempt(second, name).alpha for name in ("bad", "fair")] == [FIRST, SECOND]
+    assert attempt(pl.concat([first, second]), "good").alpha == THIRD
+    assert [account.left for account in rc.Ledger("l.db").accounts()] == pytest.approx([0.025] * 2)
+
+
+def test_unrelated_holdouts_numbered_alike_share_until_they_are_named(holdout):
+    for name in ("bad", "fair", "good"):
+        attempt(holdout(), name)
+    unnamed = attempt(holdout(1), "bad")
+    assert unnamed.ledger.attempt.number == 4
+    assert "name them with `holdout`" in unnamed.ledger.notes[0]
+
+    named = attempt(holdout(1), "fair", holdout="churn")
+    assert named.alpha == SECOND  # Its own attempt went with it.
+    assert attempt(holdout(1), "good").ledger.account.name == "churn"
+    other = attempt(holdout(2), "bad", holdout="fraud")
+    assert other.alpha == FIRST
+    assert "share ids with unnamed-1 and churn" in other.ledger.notes[0]
+    assert attempt(holdout(), "good", margin=0.001).ledger.attempt.number == 5
+
+
+def test_a_name_serves_without_ids_and_renaming_resets_nothing(holdout, gate):
+    def level(frame, candidate, name):
+        return gate(frame, candidate, "--json", known=("--holdout", name)).json["alpha"]
+
+    assert level(holdout(), "bad", "march") == FIRST
+    assert level(holdout()[10:], "fair", "march") == SECOND
+    assert level(holdout(), "good", "april") == THIRD
+    assert level(holdout(1), "good", "may") == FIRST
+
+
+def test_groups_stand_in_for_ids(holdout, gate):
+    frame = holdout().with_columns(user=pl.col("id") // 3)
+    gate(frame, "bad", known=("--group", "user"))
+    assert gate(frame[30:], "good", "--json", known=("--group", "user")).json["alpha"] == SECOND
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "remedy"),
+    [
+        ((), ("--alpha", "0.2"), "Set `--alpha` to 0.05"),
+        ((), ("--alpha", "0.01"), "Set `--alpha` to 0.05"),
+        ((), ("--blind",), "Drop `--blind`"),
+        (("--blind",), (), "Add `--blind`"),
+        ((), ("--max-change", "0.01"), "outside"),
+        ((), ("--candidate", "absent"), "no column 'absent'"),
+        ((), ("--out", "l.db"), "already an input or an output"),
+        ((), ("--markdown", "nowhere/summary.md"), "Cannot write"),
+        ((), ("--holdout", " "), "must be a name"),
+    ],
+)
+def test_a_refused_call_spends_nothing(holdout, gate, first, later, remedy):
+    gate(holdout(), "bad", *first)
+    before = Path("l.db").read_bytes()
+    result = gate(holdout(), "good", *later)
+    assert (result.code, result.out) == (2, "")
+    assert remedy in result.err
+    assert Path("l.db").read_bytes() == before
+
+
+def test_the_ledger_must_know_the_holdout(holdout, gate, command):
+    assert "`--id`, or a name with `--holdout`" in gate(holdout(), "good", known=()).err
+    columns = ["--target", "y", "--incumbent", "old", "--candidate", "good", "--loss", "brier"]
+    assert "add --ledger" in command("gate", "holdout.parquet", *columns, "--blind").err
+    with pytest.raises(ValueError, match=r"only 750 different `ids`.*`groups`"):
+        attempt(holdout(), "good", ids=np.arange(1500) // 2)
+    assert not Path("l.db").exists()
+
+
+def test_the_status_says_what_is_left_and_when_fresh_data_is_due(holdout, command):
+    assert command("ledger", "l.db").code == 2
+    frame = holdout(n=50)
+    promised = attempt(frame, "bad").ledger.account.attempts_until_due
+    assert f"due after {promised} more attempts" in " ".join(command("ledger", "l.db").out.split())
+    due = [
+        attempt(frame, "bad", margin=k / 1000).ledger.account.fresh_data_due
+        for k in range(1, promised + 1)
+    ]
+    assert due == [False] * (promised - 1) + [True]
+    (status,) = command("ledger", "l.db", "--json").json["holdouts"]
+    assert len(status["attempts"]) == promised + 1
+    assert sum(entry["level"] for entry in status["attempts"]) <= status["spent"] < 0.05
+    assert "due now" in " ".join(command("ledger", "l.db").out.split())

@@ -1,0 +1,143 @@
+"""Blind mode shows the same bytes for any two holdouts that lead to the same release."""
+
+import math
+import pickle
+import re
+import shutil
+import sqlite3
+import traceback
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import riskcert as rc
+
+FILES = {"--report": "r.html", "--markdown": "r.md", "--out": "r.json"}
+TIME = r"\d{4}-\d\d-\d\dT[\d:]{8}Z"
+
+
+def blind(frame, candidates, loss="brier", **options):
+    ledger = rc.Ledger("l.db", blind=True)
+    return ledger.gate(
+        frame["y"], frame["old"], frame[candidates], loss, ids=frame["id"], **options
+    )
+
+
+def masked(text):
+    return re.sub(rf"{TIME}|\b[0-9a-f]{{32}}\b", "", text)
+
+
+@pytest.mark.parametrize(
+    ("candidate", "more", "code"),
+    [
+        ("good", ("--candidate", "bad", "--slice", "region", "--relative-margin", "0.01"), 0),
+        ("bad", ("--slice", "region", "--slice-margin", "-0.1"), 1),
+        ("good", ("--max-change", "0.01"), 2),
+    ],
+)
+def test_no_output_tells_two_holdouts_apart(holdout, gate, command, candidate, more, code):
+    def everything(frame):
+        files = [word for pair in FILES.items() for word in pair]
+        results = [gate(frame, candidate, "--blind", *more, *form) for form in (files, ["--json"])]
+        assert [result.code for result in results] == [code, code]
+        results += [command("ledger", "l.db"), command("ledger", "l.db", "--json")]
+        shown = [re.sub(TIME, "", result.out + result.err) for result in results]
+        shown += [Path(name).read_text("utf-8") for name in FILES.values() if code < 2]
+        with closing(sqlite3.connect("l.db")) as connection:
+            shown += map(masked, connection.iterdump())
+        Path("l.db").unlink()
+        return shown
+
+    assert everything(holdout(0)) == everything(holdout(1))
+
+
+def test_the_python_object_holds_no_measurement(holdout):
+    def contents(frame):
+        decision = blind(frame, ["good", "bad"], slices=frame["region"], relative_margin=0.01)
+        Path("l.db").unlink()
+        assert decision.weights == {"good": 1.0}
+        assert all(map(math.isnan, (decision.estimate, decision.lower, decision.upper)))
+        rc.save_report(decision, "r.html")
+        with pytest.raises(ValueError, match="no bounds to plot"):
+            decision.plot()
+        return masked(pickle.dumps(decision).decode("latin-1"))
+
+    assert contents(holdout(0)) == contents(holdout(1))
+
+
+def test_a_retain_does_not_say_why(holdout):
+    frame = holdout(n=4000)
+    harmed = frame.with_columns(
+        good=pl.when(pl.col("id") < 60).then(1.0 - pl.col("y")).otherwise("good")
+    )
+    verdicts = []
+    for rows in (harmed, frame.with_columns(good="bad"), frame.with_columns(good="old")):
+        verdicts.append(str(blind(rows, ["good"], slices=frame["id"] < 60)))
+        Path("l.db").unlink()
+    assert verdicts[0].startswith("RETAIN")
+    assert len(set(verdicts)) == 1
+
+
+def test_a_release_passes_on_only_its_own_share(holdout):
+    frame = holdout(n=6000)
+    assert blind(frame, ["bad"]).ledger.account.left == pytest.approx(0.0375)
+    assert blind(frame, ["good", "bad"]).ledger.account.left == pytest.approx(0.0075 / 2)
+    repeat = blind(frame.reverse(), ["bad", "good"])
+    assert (repeat.ledger.repeat, repeat.weights) == (True, {"good": 1.0})
+
+    mixed = blind(frame, ["fair"], blend=True)
+    assert mixed.requires_apply
+    assert mixed.guard is None
+    assert mixed.ledger.account.left == pytest.approx(mixed.alpha * 0.12 / 16)
+    rc.save_release(mixed, "r.json")
+    weight, old, fair = mixed.weights["fair"], frame["old"].to_numpy(), frame["fair"].to_numpy()
+    served = rc.load_release("r.json").apply(old, {"fair": fair})
+    np.testing.assert_allclose(served, weight * fair + (1 - weight) * old)
+
+
+def test_ranges_cannot_come_from_the_holdout(holdout):
+    with pytest.raises(ValueError, match="cannot use the guard"):
+        blind(holdout(), ["good"], guard=True)
+    with pytest.raises(ValueError, match="declare `max_change`") as caught:
+        blind(holdout(), ["good"], "absolute", blend=True)
+    assert "guard=True" not in str(caught.value)
+    assert not Path("l.db").exists()
+
+
+def test_a_breached_range_costs_one_attempt_and_quotes_nothing(holdout):
+    for _ in range(2):
+        with pytest.raises(rc.AssumptionError, match="counts as one attempt") as caught:
+            blind(holdout(), ["good"], max_change=0.01)
+        assert caught.value.__context__ is None
+        assert "outside [" not in "".join(traceback.format_exception(caught.value))
+    assert blind(holdout(), ["good"]).ledger.attempt.number == 2
+
+
+@pytest.mark.parametrize(
+    ("column", "cell"), [("good", "secret"), ("good", "7.125"), ("good", ""), ("y", "secret")]
+)
+def test_a_malformed_file_costs_nothing_and_quotes_nothing(holdout, gate, column, cell):
+    frame = holdout().cast(pl.String)
+    frame[40, column] = cell
+    result = gate(frame, "good", "--blind", suffix="csv")
+    assert result.code == 2
+    assert not re.search(r"\d|secret", result.err)
+    assert rc.Ledger("l.db").accounts() == []
+
+
+def test_mistakes_in_the_call_are_still_explained(holdout, gate, command):
+    assert "no column 'goood' in holdout.parquet" in gate(holdout(), "goood", "--blind").err
+    shutil.move("holdout.parquet", "moved.parquet")
+    words = "--target y --incumbent old --candidate good --loss log --id id --ledger l.db --blind"
+    assert "holdout.parquet" in command("gate", "holdout.parquet", *words.split()).err
+
+
+def test_two_blind_holdouts_cannot_be_joined(holdout):
+    parts = [holdout(), holdout(1, first_id=1500)]
+    for part in parts:
+        blind(part, ["bad"])
+    with pytest.raises(ValueError, match="unnamed-1 and unnamed-2"):
+        blind(pl.concat(parts), ["good"])
