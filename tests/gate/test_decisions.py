@@ -184,7 +184,7 @@ def test_labels_may_take_any_usual_form(labels):
 
 def test_named_labels_that_sort_the_wrong_way_are_not_guessed():
     labels = np.where(Y, "default", "paid")
-    with pytest.raises(ValueError, match="seems to predict 'default'"):
+    with pytest.raises(ValueError, match="order default, paid"):
         rc.gate(labels, OLD, NEW, "log")
     declared = rc.gate(labels, OLD, NEW, "log", classes=["paid", "default"])
     assert numbers(declared) == numbers(rc.gate(Y, OLD, NEW, "log"))

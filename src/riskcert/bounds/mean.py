@@ -22,7 +22,7 @@ from riskcert.base import (
 from riskcert.bounds.betting import Wealth
 from riskcert.bounds.classical import bernstein_radius, hoeffding_radius
 from riskcert.bounds.dirichlet import dirichlet_upper
-from riskcert.bounds.summary import Summary
+from riskcert.bounds.summary import LARGEST, Summary
 
 Side = Literal["upper", "lower", "both"]
 _BLOCK = 1 << 16
@@ -87,9 +87,11 @@ def _checked(x: ArrayLike, support: Interval) -> Floats:
     if sample.ndim != 1 or sample.size == 0:
         raise InputError(f"x must be a non-empty vector, not an array of shape {sample.shape}.")
     low, high = float(sample.min()), float(sample.max())
-    if not math.isfinite(high - low):
+    if not (math.isfinite(low) and math.isfinite(high)):
         row = int(np.argmin(np.isfinite(sample)))
         raise InputError(f"x[{row}] is {sample[row]}. Every value must be a finite number.")
+    if max(-low, high) >= LARGEST:
+        raise InputError(f"x holds values beyond {LARGEST:g}. Rescale them.")
     if low < support.low or high > support.high:
         outside = np.flatnonzero((sample < support.low) | (sample > support.high))
         raise AssumptionError(
@@ -120,7 +122,9 @@ def _betting(x: Floats, support: Interval, alpha: float) -> float:
 
 
 def _bernstein(x: Floats, support: Interval, alpha: float) -> float:
-    return _above_mean(x, support, bernstein_radius(float(x.std()), x.size, support.width, alpha))
+    unit = float(np.ptp(x)) or 1.0  # Squares of very small values would vanish.
+    deviation = unit * float((x / unit).std())
+    return _above_mean(x, support, bernstein_radius(deviation, x.size, support.width, alpha))
 
 
 def _hoeffding(x: Floats, support: Interval, alpha: float) -> float:

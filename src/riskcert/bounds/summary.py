@@ -15,6 +15,7 @@ ORDER = 8
 """The highest power summed."""
 
 _SORTED_UP_TO = 1 << 15  # Sorting makes the result independent of row order to the last bit.
+LARGEST = 1e150  # Squares must not overflow.
 _POWERS = np.arange(ORDER + 1)
 _BINOMIALS = np.array([[math.comb(k, j) for j in _POWERS] for k in _POWERS], dtype=float)
 _NONE = np.empty(0)
@@ -163,7 +164,7 @@ def _summarize(x: Floats, crowd: float) -> Summary:
     bulk = None
     while inner.size > 2 * crowd:
         low, high = float(inner.min()), float(inner.max())
-        if low == high or not math.isfinite(high - low):
+        if not -LARGEST < low < high < LARGEST:
             break
         centre = min(max(float(inner.mean()), low), high)
         scaled = inner - centre
@@ -177,8 +178,8 @@ def _summarize(x: Floats, crowd: float) -> Summary:
         outer.append(inner[far])
         inner = inner[~far]
     values, counts = np.unique(np.concatenate([*outer, inner]), return_counts=True)
-    if not np.isfinite(values).all():
-        raise InputError("A loss is not a finite number. Rescale the data or check the loss.")
+    if not (np.abs(values) < LARGEST).all():
+        raise InputError(f"A value is NaN or beyond {LARGEST:g}. Rescale it, or check the loss.")
     return Summary(values, counts.astype(float), bulk, crowd)
 
 

@@ -31,6 +31,8 @@ def as_column(values: Any, name: str) -> NDArray[Any]:
 
 
 def as_numbers(array: NDArray[Any], name: str, locate: Callable[[int], str]) -> Floats:
+    if array.dtype.kind in "mMc":
+        raise InputError(f"{name} holds {array.dtype} values. Give plain numbers, in one unit.")
     try:
         return np.ascontiguousarray(array, dtype=float)
     except (TypeError, ValueError):
@@ -42,6 +44,19 @@ def as_numbers(array: NDArray[Any], name: str, locate: Callable[[int], str]) -> 
                     f"{name} must hold numbers, but holds {str(value)!r} at {locate(row)}."
                 ) from None
         raise
+
+
+def check_aligned(columns: Mapping[str, Any]) -> None:
+    """Rows and classes pair by position, so refuse pandas labels that pair them otherwise."""
+    for axis in ("index", "columns"):
+        found = ((name, getattr(values, axis, None)) for name, values in columns.items())
+        labelled: list[tuple[str, Any]] = [pair for pair in found if hasattr(pair[1], "equals")]
+        for (first, ours), (name, theirs) in pairwise(labelled):
+            if not theirs.equals(ours) and len(theirs) == len(ours) and theirs.isin(ours).all():
+                raise InputError(
+                    f"{name} and {first} have the same {axis} in a different order. Align them, "
+                    "or pass plain arrays to pair them by position."
+                )
 
 
 class ArrayTable:
@@ -57,6 +72,12 @@ class ArrayTable:
                     "one entry for each row of the holdout, in the same order."
                 )
         self._labels: dict[str, Labels] = {}
+        self._headers = {
+            name: tuple(map(str, values.columns))
+            for name, values in columns.items()
+            if hasattr(values, "columns")
+        }
+        check_aligned(columns)
 
     def is_numeric(self, column: str) -> bool:
         array = self._columns[column]
@@ -68,8 +89,8 @@ class ArrayTable:
         array = self._columns[column]
         return array.shape[1] if array.ndim == 2 else None
 
-    def class_names(self, column: str) -> None:
-        return None
+    def class_names(self, column: str) -> tuple[str, ...] | None:
+        return self._headers.get(column) if self.width(column) else None
 
     def fold(
         self, request: Request, summarize: Callable[[Chunk], T], merge: Callable[[T, T], T]

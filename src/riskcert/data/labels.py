@@ -38,7 +38,10 @@ def factorize(values: ArrayLike, name: str) -> Labels:
                     f"{name} is missing at row {np.argmax(codes == code)}. Fill it in or remove "
                     "the row."
                 )
-    return Labels(codes, tuple(map(str, levels)))
+    names = tuple(map(str, levels))
+    if array.dtype.kind == "O" and len(set(names)) < len(names):  # Such as 1 and "1".
+        return factorize(np.array(names)[codes], name)
+    return Labels(codes, names)
 
 
 def _codes(array: np.ndarray) -> tuple[Ints, Sequence[Any]]:

@@ -82,6 +82,10 @@ class Loss(ABC):
         """`value`, from the result of `focus`."""
         return self.value(y, focused)
 
+    def served(self, blend: Floats) -> Floats:
+        """A blend as it is handed out, in a new array; its loss must be the same."""
+        return np.clip(blend, *self.domain)
+
     def on_scores(self, multiclass: bool) -> "Loss":
         """The same loss as a function of a linear model's raw scores."""
         if multiclass:

@@ -60,7 +60,8 @@ class Log(Loss):
         return np.log1p(ratio if ratio.ndim == 1 else ratio.max(axis=1))
 
     def change_range(self, weights: Floats, reaches: Floats) -> Interval:
-        kept = max(1 - float(weights.sum()), 0.0)
+        kept = 1 - float(weights.sum())
+        kept *= kept > 1e-12
         return Interval(
             -round_up(math.log(kept + float(weights @ np.exp(reaches))), 1.0),
             round_up(-math.log(kept + float(weights @ np.exp(-reaches))), 1.0),
@@ -118,6 +119,12 @@ class ZeroOne(Loss):
 
     def bounds(self, targets: Interval) -> Interval:
         return UNIT
+
+    def served(self, blend: Floats) -> Floats:
+        served = super().served(blend)
+        if served.ndim == 1:  # So that "above a half" and "at least a half" decide alike.
+            served[served == 0.5] = np.nextafter(0.5, 0)
+        return served
 
     def on_scores(self, multiclass: bool) -> Loss:
         return ScoreZeroOne(multiclass)

@@ -3,7 +3,7 @@
 from riskcert.base import REAL_LINE
 from riskcert.decisions.gate.rows import Reader
 from riskcert.decisions.gate.settings import Settings
-from riskcert.losses.probabilities import Log
+from riskcert.losses.probabilities import Log, ZeroOne
 
 _NOUNS = {"loss": "loss", "score": "score", "zero_one": "error rate", "absolute": "absolute error"}
 
@@ -25,23 +25,31 @@ def assumptions(reader: Reader, settings: Settings) -> tuple[str, ...]:
         said = [
             f"Rows that share a value of {columns.group!r} form a group, and groups are "
             "independent draws from the population. Losses are averaged within each group, and "
-            "groups weigh equally."
+            f"groups weigh {'equally' if columns.weight is None else 'by their mean weight'}."
         ]
     said.append("No model and no setting was chosen by looking at this holdout.")
     if reader.classes and len(reader.classes) == 2 and reader.classes[1] != "1":
         said.append(f"Predictions are for the class {reader.classes[1]!r}.")
     elif reader.classes and len(reader.classes) > 2 and reader.classes[0] != "0":
         said.append(f"Predictions list the classes as {', '.join(reader.classes)}.")
+    if isinstance(loss, ZeroOne):
+        said.append("The most probable class is chosen, and a tie goes to the earlier one.")
     if isinstance(loss, Log):
         said.append(f"Log loss is -log(p + {loss.floor:g}), for the true class's probability p.")
     if settings.support is not None:
         low, high = settings.support
         said.append(f"Every per-item value in the population lies in [{low:g}, {high:g}].")
     if settings.max_change is not None:
-        said.append(f"No row's loss changes by more than {settings.max_change:g}.")
+        under = " under any candidate or blend" * settings.blend
+        said.append(f"No row's loss changes by more than {settings.max_change:g}{under}.")
     if settings.target_range is not None and loss.target in ("real", "count"):
         both = ranges.predictions not in (loss.domain, REAL_LINE)
         said.append(f"Every target{' and prediction' * both} lies in {ranges.targets}.")
     if settings.max_weight is not None:
         said.append(f"No row's weight exceeds {settings.max_weight:g}.")
+    elif ranges.guards_weights:
+        said.append(
+            "A row's weight is known when it is served, since the guard uses it. If weights depend "
+            "on the label, declare `max_weight`."
+        )
     return tuple(said)

@@ -1,6 +1,5 @@
 """Which class each label and each prediction stands for."""
 
-import math
 import operator
 from collections.abc import Sequence
 from functools import partial
@@ -10,6 +9,7 @@ import numpy as np
 from riskcert.base import Floats, InputError
 from riskcert.data.labels import canonical, indices_in, ordered_classes
 from riskcert.data.table import Chunk, Request, Table
+from riskcert.decisions.gate.misreadings import check_order, check_vocabulary
 from riskcert.decisions.gate.settings import Columns, Settings
 
 MOST_CLASSES = 100_000
@@ -22,8 +22,8 @@ def classes_of(table: Table, columns: Columns, settings: Settings, count: int) -
     labels = labels_in(table, target)
     declared = declared_classes(table, columns, settings, labels)
     classes = ordered_classes(labels, count, target, declared)
-    if declared is None and len(labels) == 2 == count and not labels <= {"-1", "0", "1"}:
-        _check_direction(table, target, columns.incumbent, classes)
+    if settings.classes is None and not self_evident(table, target, labels, classes):
+        check_order(table, target, columns.incumbent, classes)
     return classes
 
 
@@ -31,10 +31,20 @@ def declared_classes(
     table: Table, columns: Columns, settings: Settings, labels: frozenset[str]
 ) -> Sequence[object] | None:
     """The order of the classes, if the user or the names of the columns give it."""
-    named = table.class_names(columns.incumbent)
-    if named and not labels <= set(map(canonical, named)):
-        named = None
-    return named if settings.classes is None else settings.classes
+    if settings.classes is not None:
+        return settings.classes
+    spelling = {label.casefold(): label for label in labels}
+    names = map(canonical, table.class_names(columns.incumbent) or ())
+    named = [name if name in labels else spelling.get(name.casefold(), name) for name in names]
+    return named if named and labels <= set(named) else None
+
+
+def self_evident(table: Table, target: str, labels: frozenset[str], classes: Sequence[str]) -> bool:
+    """Whether the labels can only be the indices of their classes."""
+    if len(classes) == 2:
+        return labels <= {"-1", "0", "1"} or len(labels) == 1
+    sorts_as_text = len(classes) > 10 and not table.is_numeric(target)
+    return "0" in labels and classes[0] == "0" and not sorts_as_text
 
 
 def predicts_labels(table: Table, columns: Columns, settings: Settings) -> bool:
@@ -49,6 +59,7 @@ def predicts_labels(table: Table, columns: Columns, settings: Settings) -> bool:
             return False
     if settings.blend:
         raise InputError("Class labels cannot be blended. Give probabilities, or no `blend=True`.")
+    check_vocabulary(table, str(columns.target), columns.models, settings.classes)
     return True
 
 
@@ -83,30 +94,3 @@ def _union(first: frozenset[str], second: frozenset[str]) -> frozenset[str]:
 
 def _within_unit(chunk: Chunk) -> bool:
     return not any(((values < 0) | (values > 1)).any() for values in chunk.numbers.values())
-
-
-def _check_direction(table: Table, target: str, model: str, classes: tuple[str, ...]) -> None:
-    """Sorting two names is only a convention: stop if the incumbent plainly means the other."""
-    request = Request(numbers=(model,), labels=(target,), stage=_STAGE)
-    moments = table.fold(request, partial(class_moments, target, model, classes), operator.add)
-    refuse_reversed(moments, target, model, classes, deviations=2)
-
-
-def refuse_reversed(
-    moments: Floats, target: str, model: str, classes: tuple[str, ...], deviations: float
-) -> None:
-    """Raise if the model is lower on the class it should predict, by that many standard errors."""
-    counts, sums, squares = moments
-    means = sums / counts
-    noise = math.sqrt(max(float(((squares / counts - means**2) / counts).sum()), 0.0))
-    if means[1] - means[0] < -deviations * noise:
-        raise InputError(
-            f"{model} is lower where {target} is {classes[1]!r}, so it seems to predict "
-            f"{classes[0]!r}. Give `classes` to say which: the predicted class comes last."
-        )
-
-
-def class_moments(target: str, model: str, classes: tuple[str, ...], chunk: Chunk) -> Floats:
-    y, values = indices_in(chunk.labels[target], classes), chunk.numbers[model]
-    values = np.nan_to_num(values if values.ndim == 1 else values[:, 1], posinf=0, neginf=0)
-    return np.array([np.bincount(y, values**power, minlength=2) for power in range(3)])

@@ -147,20 +147,22 @@ class Measure:
         """Each row's weighted change in loss, kept inside the frame against rounding."""
         models, ranges = self.reader.columns.models, self.reader.ranges
         name = " and ".join(models[index + 1] for index, _ in update.ray)
-        change = self._losses(rows, blend, name) - before
+        name = name if list(update.weights.values()) == [1.0] else f"a blend with {name}"
+        change, what = self._losses(rows, blend, name) - before, f"The change in loss under {name}"
         if ranges.change < ranges.values.width:
             remedy = (
                 "Declare a `max_change` that no row can exceed; do not take it from the sample."
             )
             allowed = _loosened(Interval(-ranges.change, ranges.change))
-            check_range(change, allowed, f"The change in loss under {name}", rows.locate, remedy)
+            check_range(change, allowed, what, rows.locate, remedy)
         if rows.weights is not None:
             change *= rows.weights
         if not (frame.change.low <= change.min() and change.max() <= frame.change.high):
-            slack = 1e-9 * np.abs(before if rows.weights is None else before * rows.weights).max()
-            remedy = f"What the loss {self.reader.loss.name!r} declares about itself is not true."
-            allowed = _loosened(frame.change, slack)
-            check_range(change, allowed, f"The change in loss under {name}", rows.locate, remedy)
+            if ranges.checks_values:
+                sizes = np.abs(before).max() + 1e-5 * np.abs(blend).max()
+                slack = 1e-9 * sizes * (1.0 if rows.weights is None else rows.weights.max())
+                remedy = f"What the loss {self.reader.loss.name!r} declares about itself is false."
+                check_range(change, _loosened(frame.change, slack), what, rows.locate, remedy)
             np.clip(change, *frame.change, out=change)
         return change
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from riskcert.base import REAL_LINE, Floats, InputError, Interval
 from riskcert.bounds.guard import coarse
-from riskcert.data.arrays import as_column, as_numbers
+from riskcert.data.arrays import as_column, as_numbers, check_aligned
 from riskcert.decisions.gate.rows import Locate, check_range, checked_predictions
 from riskcert.losses import Loss
 
@@ -73,15 +73,19 @@ class Release:
         """The predictions of exactly what was certified, for new rows."""
         base = as_column(incumbent, "incumbent")
         used = {name: self._column(candidates, name, base.shape) for name in self.weights}
+        given = {"incumbent": incumbent, "sample_weight": sample_weight}
+        check_aligned(given | {f"candidate {name!r}": candidates[name] for name in used})
         if not self.requires_apply or not len(base):
             name, values = next(iter(used.items()), ("incumbent", base))
+            if values.ndim == 2 and len(values):
+                return self._checked(values, name, locate)
             if values.dtype.kind == "f":
                 check_range(values, REAL_LINE, name, locate, "")
             return values.copy()
         base = self._checked(base, "incumbent", locate)
         used = {name: self._checked(values, name, locate) for name, values in used.items()}
         blend = mix(base, [(self.weights[name], values) for name, values in used.items()])
-        served = np.clip(blend, *self.loss.domain)
+        served = self.loss.served(blend)
         if self.guard:
             weights = self._row_weights(sample_weight, len(base), locate)
             loss = self.loss.for_classes(base.shape[1] if base.ndim == 2 else 2)

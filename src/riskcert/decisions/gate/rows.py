@@ -134,7 +134,7 @@ def checked_predictions(values: Floats, loss: Loss, name: str, locate: Locate) -
     sums = values @ np.ones(values.shape[1])
     near_one = Interval(1 - _SUM_TOLERANCE, 1 + _SUM_TOLERANCE)
     check_range(sums, near_one, f"The sum of {name}", locate, "Give every class's probability.")
-    return values / sums[:, None]
+    return values / np.where(np.abs(sums - 1) > 1e-6, sums, 1.0)[:, None]
 
 
 def check_range(values: Floats, allowed: Interval, name: str, locate: Locate, remedy: str) -> None:
@@ -164,7 +164,8 @@ def shared_width(table: Table, columns: Columns, loss: Loss) -> int | None:
                 f"{name} has {table.width(name) or 1} values per row but {columns.incumbent} has "
                 f"{width or 1}. Give every model's predictions in the same form."
             )
-        if table.class_names(name) != table.class_names(columns.incumbent):
+        theirs, ours = (table.class_names(model) or () for model in (name, columns.incumbent))
+        if theirs != ours and set(theirs) & set(ours):
             raise InputError(f"{name} and {columns.incumbent} must list the same classes in order.")
     if width and loss.target != "class":
         raise InputError(f"The {loss.name} loss takes one value per row, not {width}.")

@@ -13,7 +13,8 @@ from riskcert.decisions.gate.sketch import Sketch
 
 @dataclass(frozen=True)
 class Survey:
-    """`limits` holds each candidate's largest reach, and `ties` how many rows have it.
+    """`limits` holds each candidate's largest reach, `ties` how many rows have it, and
+    `moved` how many have any reach.
 
     `totals` holds the total weight and then each model's total loss; it goes with `sketch`.
     """
@@ -21,6 +22,7 @@ class Survey:
     rows: int
     limits: Floats
     ties: Floats
+    moved: Floats
     totals: Floats
     sketch: Sketch | None
 
@@ -30,6 +32,7 @@ class Survey:
             self.rows + other.rows,
             limits,
             self.ties * (self.limits == limits) + other.ties * (other.limits == limits),
+            self.moved + other.moved,
             self.totals + other.totals,
             self.sketch + other.sketch if self.sketch and other.sketch else None,
         )
@@ -37,21 +40,22 @@ class Survey:
 
 def survey(reader: Reader, blend: bool, chunk: Chunk) -> Survey:
     rows, loss = reader.rows(chunk), reader.loss
-    limits, ties = np.zeros((2, len(rows.candidates)))
+    limits, ties, moved = np.zeros((3, len(rows.candidates)))
     if reader.ranges.guarded:
         for index in range(len(rows.candidates)):
             reach = candidate_reach(reader, rows, index)
             limits[index] = limit = reach.max()
             ties[index] = np.count_nonzero(reach == limit)
+            moved[index] = np.count_nonzero(reach > 0)
     if not blend:
-        return Survey(len(rows.y), limits, ties, np.zeros(0), None)
+        return Survey(len(rows.y), limits, ties, moved, np.zeros(0), None)
     weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
     if rows.groups is not None:
         weights = weights / np.bincount(rows.groups)[rows.groups]
     focused = [loss.focus(rows.y, values) for values in (rows.incumbent, *rows.candidates)]
     losses = (np.einsum("i,i", weights, loss.focused_value(rows.y, values)) for values in focused)
     totals = np.array([weights.sum(), *losses])
-    return Survey(len(rows.y), limits, ties, totals, Sketch.of(weights, rows.y, focused))
+    return Survey(len(rows.y), limits, ties, moved, totals, Sketch.of(weights, rows.y, focused))
 
 
 def candidate_reach(reader: Reader, rows: Rows, index: int) -> np.ndarray:

@@ -19,7 +19,7 @@ from riskcert.decisions.gate.rows import Reader
 from riskcert.decisions.gate.settings import Settings
 from riskcert.decisions.gate.survey import Survey
 
-_TIED_SHARE = 0.04  # For the closed guard, which takes over where most rows tie at the limit.
+_TIED_SHARE = 0.04  # For the closed guard, which takes over where ties at the limit abound.
 _SIGN_SHARE = 0.88  # For the sign along each ray; the rest bounds the size of the change.
 _BASELINE_SHARE = 0.05  # For the incumbent's risk, which a relative margin multiplies.
 _SLICE_SHARE = 0.5  # For the slices, when each must be proved.
@@ -68,7 +68,7 @@ class Trial:
         lattice = Lattice(len(reader.columns.candidates), settings.blend, nested)
         if survey is None or not reader.ranges.guarded:
             return cls(reader, settings, lattice, {}, frozenset())
-        tied = frozenset(np.flatnonzero(2 * survey.ties > survey.rows).tolist())
+        tied = frozenset(np.flatnonzero(2 * survey.ties > survey.moved).tolist())
         return cls(reader, settings, lattice, dict(enumerate(survey.limits.tolist())), tied)
 
     @property

@@ -193,7 +193,7 @@ def _remedies(decision: "GateDecision") -> list[str]:
     trial = decision._trial
     loss, grouped = trial.reader.loss, trial.reader.columns.group is not None
     if trial.tied & set(trial.live) and not grouped:
-        return ["Most rows tie at the guard's limit. Declaring `max_change` would need fewer rows."]
+        return ["Many rows tie at the guard's limit. Declaring `max_change` would need fewer rows."]
     if loss.guardable and not (trial.settings.blend or trial.limits or decision.margin < 0):
         return [
             "`guard=True` or `blend=True` may need far fewer, if you can serve through `apply`."
@@ -204,11 +204,11 @@ def _remedies(decision: "GateDecision") -> list[str]:
 def _slice_rule(decision: "GateDecision") -> str:
     if decision._trial.settings.slice_margin is None:
         return "A slice that is proved worse blocks a release. That rule certifies no slice."
-    met = sum(not bounds.blocks for bounds in decision.slices)
-    return (
-        f"{met} of the {len(decision.slices)} slices in the holdout are proved to meet the slice "
-        f"margin of {decision._trial.settings.slice_margin:g}; a release needs them all."
-    )
+    margin = f"the slice margin of {decision._trial.settings.slice_margin:g}"
+    if decision.released:
+        return f"All {len(decision.slices)} slices in the holdout are proved to meet {margin}."
+    passed = f"{sum(not bounds.blocks for bounds in decision.slices)} of {len(decision.slices)}"
+    return f"{passed} slices pass {margin}; that is a proof only when all do."
 
 
 def candidate_listing(decision: "_Compared", guarded: bool) -> Listing:
@@ -230,8 +230,14 @@ def candidate_listing(decision: "_Compared", guarded: bool) -> Listing:
 def slice_listing(slices: Sequence["SliceBounds"], weights: Mapping[str, float]) -> Listing:
     def finding(bounds: "SliceBounds") -> str:
         if bounds.meets_margin:
-            return "meets the margin"
-        return "proved worse" if bounds.proved_worse else "not proved" * bounds.blocks
+            return "passes"
+        return (
+            "proved worse"
+            if bounds.proved_worse
+            else "not proved"
+            if bounds.blocks
+            else "no harm proved"
+        )
 
     rows = [
         [

@@ -6,19 +6,14 @@ labels all along. It may never change what an earlier row meant.
 
 import operator
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from riskcert.base import Floats, InputError
 from riskcert.data.labels import canonical, ordered_classes
 from riskcert.data.table import Chunk, Request, Table
-from riskcert.decisions.gate.classes import (
-    class_moments,
-    declared_classes,
-    labels_in,
-    refuse_reversed,
-)
+from riskcert.decisions.gate.classes import declared_classes, labels_in, self_evident
+from riskcert.decisions.gate.misreadings import class_sums, refuse_misordered
 from riskcert.decisions.gate.rows import Reader, shared_width
 from riskcert.decisions.gate.settings import Columns, Ranges, Settings
 from riskcert.losses import as_loss
@@ -33,7 +28,7 @@ _EVERY_LABEL_SEEN = 100  # After this many rows, labels 0 and 1 alone mean two c
 class Reading:
     """`guesses` holds the kinds of prediction seen under the zero-one loss: "0", "1", "whole",
     "fraction" and "text". `by_label` says that predictions are class labels. `moments` check
-    which of two named classes the incumbent predicts.
+    the order of the classes against the incumbent's predictions.
     """
 
     width: int | None = None
@@ -70,7 +65,7 @@ class Reading:
         if not new.by_label:
             declared = declared_classes(table, columns, settings, new.labels)
             new = replace(new, classes=ordered_classes(new.labels, width or 2, target, declared))
-            if declared is None:
+            if settings.classes is None:
                 new = new._checked_direction(table, columns)
         if seen and not self._agrees_with(new):
             raise InputError(
@@ -112,13 +107,14 @@ class Reading:
 
     def _checked_direction(self, table: Table, columns: Columns) -> "Reading":
         classes, target, model = self.classes, str(columns.target), columns.incumbent
-        if not classes or len(classes) > 2 or self.labels <= _BITS | _SIGNS:
+        if not classes or (
+            self.moments is None and self_evident(table, target, self.labels, classes)
+        ):
             return self
-        request = Request(numbers=(model,), labels=(target,))
-        moments = table.fold(request, partial(class_moments, target, model, classes), operator.add)
+        moments = class_sums(table, target, model, classes)
         moments = moments if self.moments is None else moments + self.moments
-        if moments[0].min() >= 10:  # This is checked at every look, so it asks for more evidence.
-            refuse_reversed(moments, target, model, classes, deviations=3.5)
+        if moments[-1, 0] >= 20:  # This is checked at every look, so it asks for more evidence.
+            refuse_misordered(moments, target, model, classes, 3.0 if len(classes) == 2 else 6.0)
         return replace(self, moments=moments)
 
 
