@@ -2,11 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
 
 from riskcert.base import Floats
 from riskcert.regions import Region
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Band(ABC):
@@ -33,6 +37,19 @@ class Band(ABC):
 
     def upper(self, steps: ArrayLike) -> Floats:
         return self._upper(self.region.check(steps, self.d))
+
+    def plot(self, direction: ArrayLike | None = None) -> "Figure":
+        """The band along `direction`, which is a step of any length.
+
+        Without one: a map if the region is a plane, an interval for each step if it is a list,
+        and otherwise the curve along which the sample's risk falls fastest.
+        """
+        from riskcert.bands.picture import picture
+
+        return picture(self, direction)
+
+    def __repr__(self) -> str:
+        return f"Band({self.region!r}, alpha={self.alpha:g}, method={self.method!r})"
 
     @abstractmethod
     def _lower(self, steps: Floats) -> Floats: ...

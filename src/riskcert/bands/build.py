@@ -9,6 +9,7 @@ from riskcert.bands.planar import PlanarBand
 from riskcert.bands.sharp import Side
 from riskcert.bands.smoothed import SmoothedBand
 from riskcert.base import AssumptionError, InputError, check_alpha
+from riskcert.losses import Loss
 from riskcert.regions import Finite, Region
 
 
@@ -22,15 +23,17 @@ def band(
     were fixed without them.
 
     `method` is "auto", or the paper's "bernstein", "rademacher" or "local_rademacher". `options`
-    belong to the paper's methods; with any of them, or for a problem that is not a
-    `LinearProblem`, "auto" means "bernstein".
+    belong to the paper's methods. With any of them, for a problem that is not a `LinearProblem`,
+    or for a smooth loss that is not convex on a continuous region, "auto" means "bernstein".
     """
     check_alpha(alpha)
     if not isinstance(region, Region):
         raise InputError(f"The region must be a Ball, Hull or Finite, not {region!r}.")
     linear = isinstance(problem, LinearProblem)
     if linear and method == "auto" and not options:
-        return sharp_band(problem, region, alpha)
+        smooth = type(problem.loss).derivative is not Loss.derivative
+        if problem.loss.convex or isinstance(region, Finite) or not (smooth and problem.plain):
+            return sharp_band(problem, region, alpha)
     if linear and not problem.plain:
         raise InputError(
             "The paper's methods treat rows as independent and equally weighted, so they cannot "

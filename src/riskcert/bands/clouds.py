@@ -14,7 +14,8 @@ from riskcert.bands.frame import Frame
 from riskcert.bands.linear import LinearProblem
 from riskcert.base import Floats
 
-_PER_DEVIATION, _DEVIATIONS = 32, 7
+_PER_DEVIATION = 32
+_LAST = 7 * _PER_DEVIATION
 
 
 class Rows:
@@ -30,45 +31,48 @@ class Rows:
         self.losses = part.loss.value(part.y, part.scores)
         self.slope = part.loss.derivative(part.y, part.scores, 1)
         self.slope_size = np.linalg.norm(self.slope.reshape(part.n, -1), axis=1)
-        self.kinks = curvature.kinks(part, self.slope)
+        self.kinks = [
+            (position - part.scores, curvature.jumps(part.loss, part.y, position, self.slope)[0])
+            for position in part.loss.kinks(part.y).T
+        ]
 
-    def totals(self, steps: Floats, variances: Floats, two_sided: bool) -> Floats:
+    def totals(self, steps: Floats, variances: Floats, wider: Floats | None) -> Floats:
         """Sums for `pac_bayes.Sample`, of shape (variables, 3, steps).
 
-        The variables are the change at a draw; and if `two_sided`, minus the linear term at a
-        draw, and minus the tangent plane of one draw at another.
+        The first variable is the change at a draw with these `variances`. With `wider`, two follow:
+        minus the linear term there, and minus the tangent plane of one `wider` draw at another.
         """
         part = self.part
         moves = part.moves(steps)
         change = part.loss_at(moves) - self.losses
+        slope = curvature.slope_sizes(part, moves)
+        gaps = [np.abs(offset - moves) * _PER_DEVIATION for offset, _ in self.kinks]
+
         along = np.sqrt(variances @ self.squares + 1e-280)
-        total = along if self.copies == 1 else along * math.sqrt(self.copies)
-        most = self.steepest * total
-
-        bend = self.curvature * np.square(total) if self.curvature else np.zeros(())
-        rise = sag = bend / 2
-        wobble = 1.2 * bend
-        spread = curvature.slope_sizes(part, moves) * along + wobble
-        for kink in self.kinks:
-            distance = np.abs(kink.offset - moves) / along
-            place = np.minimum(distance * _PER_DEVIATION, _PER_DEVIATION * _DEVIATIONS)
-            index, size, table = place.astype(np.intp), kink.jump * along, _kink_table()
-            rise = rise + size * table[0].take(index)
-            spread += size * table[1].take(index)
-            if two_sided:
-                sag = sag + size * table[2].take(index)
-                wobble = wobble + size * table[3].take(index)
-        np.minimum(spread, most, out=spread)
-
-        found = [self._sums(change, np.minimum(rise, most), spread)]
-        if two_sided:
+        found = [self._sums(change, *self._noise(along, slope, gaps, tangent=False))]
+        if wider is not None:
             linear = moves * self.slope if moves.ndim == 2 else np.vecdot(moves, self.slope)
             found.append(self._sums(-linear, None, self.slope_size * along))
-            most *= 2
-            found.append(
-                self._sums(-change, np.minimum(sag, most), spread + np.minimum(wobble, most))
-            )
+            along = np.sqrt(wider @ self.squares + 1e-280)
+            found.append(self._sums(-change, *self._noise(along, slope, gaps, tangent=True)))
         return np.array(found)
+
+    def _noise(
+        self, along: Floats, slope: Floats, gaps: list[Floats], *, tangent: bool
+    ) -> tuple[Floats, Floats]:
+        """The `shift` and `spread` of each row, when each score has noise of deviation `along`."""
+        total = along if self.copies == 1 else along * math.sqrt(self.copies)
+        bend = self.curvature * np.square(total)
+        shift, spread = bend / 2, slope * along + (2.4 if tangent else 1.2) * bend
+        shifts, spreads = _kink_tables(tangent)
+        for gap, (_, jump) in zip(gaps, self.kinks, strict=True):
+            index, size = np.minimum(gap / along, _LAST).astype(np.intp), jump * along
+            shift += size * shifts.take(index)
+            spread += size * spreads.take(index)
+        most = self.steepest * total
+        if tangent:
+            return np.minimum(shift, 2 * most), np.minimum(spread, 3 * most)
+        return np.minimum(shift, most), np.minimum(spread, most)
 
     def _sums(self, centre: Floats, shift: Floats | None, spread: Floats) -> Floats:
         """For centre + N, where 0 <= E N <= shift, E N² <= spread² and E|N|³ <= 1.6·spread³."""
@@ -95,12 +99,15 @@ class Rows:
 
 
 @functools.cache
-def _kink_table() -> Floats:
-    """For a kink u deviations away, and T = P(Z > u), the most that four functions reach from
-    each tabulated u to the next: E max(Z − u, 0), ∛T, u·T and u·∛T."""
+def _kink_tables(tangent: bool) -> tuple[Floats, Floats]:
+    """The most that a kink u deviations away adds to `shift` and `spread`, per jump × deviation.
+
+    Each entry holds from its own u to the next, and the last one from there on.
+    """
     from scipy.special import ndtr
 
-    u = np.arange(_PER_DEVIATION * _DEVIATIONS + 1) / _PER_DEVIATION
-    tail, next_u = ndtr(-u), u + 1 / _PER_DEVIATION
-    excess = np.exp(-u * u / 2) / math.sqrt(math.tau) - u * tail
-    return np.array([excess, np.cbrt(tail), next_u * tail, next_u * np.cbrt(tail)]) * (1 + 1e-9)
+    u = np.arange(_LAST + 1) / _PER_DEVIATION
+    tail, next_u = ndtr(-u) * (1 + 1e-9), u + 1 / _PER_DEVIATION
+    if tangent:
+        return next_u * tail, (1 + next_u) * np.cbrt(tail)
+    return (np.exp(-u * u / 2) / math.sqrt(math.tau) - u * ndtr(-u)) * (1 + 1e-9), np.cbrt(tail)

@@ -1,42 +1,30 @@
 """How a convex loss bends: its slopes, its kinks, and its curvature between them."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from riskcert.bands.linear import LinearProblem
 from riskcert.base import AssumptionError, Floats, Interval
+from riskcert.losses.base import Loss, Targets
 from riskcert.losses.margins import Softmax
 
 _BESIDE = 1e-9
 """How far to either side of a kink, relative to its position, the two slopes are read."""
 
 
-class Kink(NamedTuple):
-    """One kink of each row's loss."""
+def jumps(loss: Loss, y: Targets, position: Floats, slope: Floats) -> tuple[Floats, Floats]:
+    """The rise in slope across each kink, and its side (±1) from a score that has `slope`.
 
-    offset: Floats
-    """Its position less the incumbent's score."""
-    jump: Floats
-    """The rise in slope across it."""
-    ahead: Floats
-    """+1 where the incumbent's slope is that of its left side or less, otherwise −1."""
-
-
-def kinks(part: LinearProblem, slope: Floats) -> list[Kink]:
-    """The kinks of these rows, given each row's slope at the incumbent."""
-    found = []
-    for position in part.loss.kinks(part.y).T:
-        beside = _BESIDE * (1 + np.abs(position))
-        left, right = (part.loss.derivative(part.y, position + s, 1) for s in (-beside, beside))
-        ahead = 1.0 - 2.0 * (2 * slope > left + right)
-        found.append(Kink(position - part.scores, right - left, ahead))
-    return found
+    For a score on the kink, the side is the one on which `slope` does not apply.
+    """
+    beside = _BESIDE * (1 + np.abs(position))
+    left, right = (loss.derivative(y, position + shift, 1) for shift in (-beside, beside))
+    return right - left, 1.0 - 2.0 * (2 * slope > left + right)
 
 
-def has_kinks(problem: LinearProblem) -> bool:
-    return problem.loss.kinks(problem.y[:1]).size > 0
+def kink_count(problem: LinearProblem) -> int:
+    return problem.loss.kinks(problem.y[:1]).size
 
 
 def curvature_bound(problem: LinearProblem, scores: Interval) -> float:
@@ -59,7 +47,8 @@ def slope_swing(problem: LinearProblem, radius: float) -> float:
     labels = [Interval(y, y) for y in (-1.0, 1.0)]
     targets = labels if problem.loss.target == "sign" else [problem.target_range]
     scores = problem.score_range(radius)
-    return max(problem.loss.derivative_range(1, scores, target).width for target in targets)
+    swing = max(problem.loss.derivative_range(1, scores, target).width for target in targets)
+    return min(swing, 2 * problem.slope_bound(radius))
 
 
 def steepest_slopes(part: LinearProblem, reach: Floats) -> Floats:

@@ -90,11 +90,11 @@ class LinearProblem:
     def take(self, units: slice | Ints | Bools) -> Self:
         """The problem on these units, in this order. No features are read or copied."""
         part = copy.copy(self)
-        if not isinstance(units, slice):
-            units = np.flatnonzero(units) if np.asarray(units).dtype == bool else np.asarray(units)
-        rows: Any = units
+        rows: Any = units if isinstance(units, slice) else np.asarray(units)
+        if not isinstance(rows, slice) and rows.dtype == bool:
+            rows = np.flatnonzero(rows)
         if self.groups is not None:
-            chosen = np.arange(*units.indices(self.units)) if isinstance(units, slice) else units
+            chosen = np.arange(*rows.indices(self.units)) if isinstance(rows, slice) else rows
             sizes = self._starts[1:][chosen] - self._starts[:-1][chosen]
             part.groups = np.repeat(np.arange(len(sizes)), sizes)
             shift = self._starts[:-1][chosen] - (np.cumsum(sizes) - sizes)
@@ -186,8 +186,8 @@ class LinearProblem:
             return slope
         if self.target_range.finite or self.loss.target == "sign":
             raise InputError(
-                f"Scores may reach {scores.high:g}, where the {self.loss.name} loss overflows. Rescale "
-                "the features, or choose a smaller region."
+                f"Scores may reach {scores.high:g}, where the {self.loss.name} loss overflows. "
+                "Rescale the features, or choose a smaller region."
             )
         raise AssumptionError(
             f"The change in {self.loss.name} loss grows with the target, so it needs "

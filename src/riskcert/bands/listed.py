@@ -13,11 +13,11 @@ from riskcert.bounds.summary import Summary
 from riskcert.data.parallel import ordered_map
 from riskcert.regions import Finite
 
-_STEPS_AT_ONCE = 32
-
 
 class ListedBand(SharpBand):
     """Each side of each distinct non-null step has the same share of alpha."""
+
+    _STEPS_AT_ONCE = 32
 
     def __init__(self, problem: LinearProblem, region: Finite, alpha: float, side: Side) -> None:
         from scipy.spatial import KDTree
@@ -33,7 +33,7 @@ class ListedBand(SharpBand):
 
     def _most(self, steps: Floats) -> Floats:
         if self._reach is None:
-            return self._width * steps.any(axis=1)
+            return np.where(steps.any(axis=1), self._width, 0.0)
         return np.minimum(self._reach * lengths(steps), self._width)
 
     def _snapped(self, steps: Floats) -> tuple[Floats, Floats]:
@@ -42,21 +42,21 @@ class ListedBand(SharpBand):
         return nearest, np.zeros(len(steps)) if self._reach is None else self._most(steps - nearest)
 
     def _bound(self, steps: Floats, moments: Floats) -> tuple[Floats, Floats]:
-        limits = np.full((2, len(steps)), -math.inf)
-        for start in range(0, len(steps), _STEPS_AT_ONCE):
-            some = steps[start : start + _STEPS_AT_ONCE]
-            most = self._most(some)
-            summarize = functools.partial(self._summaries, some, most[:, None])
-            summaries = functools.reduce(
-                lambda left, right: [a + b for a, b in zip(left, right, strict=True)],
-                ordered_map(summarize, self.problem.chunks()),
-            )
-            for index, (summary, high) in enumerate(zip(summaries, most, strict=True), start):
-                limits[1, index] = dirichlet_upper(summary, high, self._each)
-                if self.two_sided:
-                    limits[0, index] = -dirichlet_upper(-summary, high, self._each)
-        return limits[0], limits[1]
+        most = self._most(steps)
 
-    def _summaries(self, steps: Floats, most: Floats, part: LinearProblem) -> list[Summary]:
-        # Only rounding can take a change past its limit.
-        return [Summary.of(row, self._each) for row in np.clip(part.changes(steps), -most, most)]
+        def summarize(part: LinearProblem) -> list[Summary]:
+            changes, limit = part.changes(steps), most[:, None]
+            self._check_declared(changes, limit + self.problem.n * self._rounding, "change")
+            changes = np.clip(changes, -limit, limit)
+            return [Summary.of(line, self._each) for line in changes]
+
+        summaries = functools.reduce(
+            lambda left, right: [a + b for a, b in zip(left, right, strict=True)],
+            ordered_map(summarize, self.problem.chunks()),
+        )
+        limits = np.full((2, len(steps)), -math.inf)
+        for index, (summary, high) in enumerate(zip(summaries, most, strict=True)):
+            limits[1, index] = dirichlet_upper(summary, high, self._each)
+            if self.two_sided:
+                limits[0, index] = -dirichlet_upper(-summary, high, self._each)
+        return limits[0], limits[1]

@@ -11,7 +11,7 @@ import numpy as np
 
 from riskcert.bands.base import Band
 from riskcert.bands.linear import LinearProblem
-from riskcert.base import Floats, Interval
+from riskcert.base import AssumptionError, Floats, Interval
 from riskcert.bounds.dirichlet import dirichlet_upper
 from riskcert.bounds.summary import Summary
 from riskcert.data.parallel import ordered_map
@@ -42,6 +42,8 @@ class SharpBand(Band):
 
     `shares` divide `level`, the part of alpha that is left after the mean weight is bounded.
     """
+
+    _STEPS_AT_ONCE = 512
 
     def __init__(
         self,
@@ -123,26 +125,37 @@ class SharpBand(Band):
         if query.limits is None:
             assert query.moments is not None
             inside, slack = self._snapped(steps)
-            most, real = self._most(steps), self._most(inside) > _NEGLIGIBLE
+            most = self._most(steps)
             limits = np.array([-most, most])
-            if real.any():
-                found = np.array(self._bound(inside[real], query.moments[..., real]))
-                rounding = self._rounding + 2.0**-36 * most[real]
-                found += np.outer([-1, 1], rounding)
-                ratios = np.array([found / weight for weight in self._weights])
+            real = np.flatnonzero(self._most(inside) > _NEGLIGIBLE)
+            for start in range(0, len(real), self._STEPS_AT_ONCE):
+                some = real[start : start + self._STEPS_AT_ONCE]
+                found = np.array(self._bound(inside[some], query.moments[:, some]))
+                found += np.outer([-1, 1], self._rounding + 2.0**-36 * most[some])
+                lower, upper = np.stack([found / weight for weight in self._weights], axis=1)
                 # Written so that NaN leaves the trivial bound in place.
-                limits[0, real] = np.fmax(ratios[:, 0].min(axis=0) - slack[real], -most[real])
-                limits[1, real] = np.fmin(ratios[:, 1].max(axis=0) + slack[real], most[real])
+                limits[0, some] = np.fmax(lower.min(axis=0) - slack[some], -most[some])
+                limits[1, some] = np.fmin(upper.max(axis=0) + slack[some], most[some])
             query.limits = limits[0] + 0.0, limits[1]
         return query.limits
+
+    def _check_declared(self, seen: Floats, most: Floats | float, what: str) -> None:
+        if not (np.abs(seen) <= most * (1 + 1e-9)).all():
+            raise AssumptionError(
+                f"The loss {self.problem.loss.name!r} shows a {what} of {np.abs(seen).max():g} on "
+                "this sample, more than its `lipschitz`, `bounds` or `derivative_range` allows. "
+                "Correct those declarations: the guarantee rests on them."
+            )
 
     @functools.cached_property
     def _rounding(self) -> float:
         """More than the mean rounding error of a difference between two losses of a row."""
         problem = self.problem
         losses = np.abs(problem.loss.value(problem.y, problem.scores)).mean()
-        slope = problem.slope_bound(0.0) if problem.loss.convex else 0.0
-        return 2.0**-46 * float(losses + slope * (1 + np.abs(problem.scores).mean()))
+        if problem.norm_bound is None or not problem.loss.convex:
+            return 2.0**-46 * float(losses)
+        scores = 1 + problem.score_range(0.0).high
+        return 2.0**-46 * float(losses + problem.slope_bound(0.0) * scores)
 
 
 class ConvexBand(SharpBand):

@@ -36,7 +36,8 @@ def dirichlet_radius(n: int, shape: Shape, cost: Floats) -> Floats:
     """How far above the sample mean Gaffke's bound at level exp(−cost) can lie.
 
     Chernoff's bound on the Dirichlet tail, times the factor that it misses on a nearly normal
-    law. The bets tried affect only the sharpness (docs/proofs/bands.md).
+    law. It also bounds an average of several samples' radii, given the same average of their
+    `most_variance` and `cube`. The bets tried affect only the sharpness (docs/proofs/bands.md).
     """
     least, most, cube, top, depth, headroom, cost = (
         np.asarray(part)[..., None] for part in (*shape, cost)
@@ -50,8 +51,8 @@ def dirichlet_radius(n: int, shape: Shape, cost: Floats) -> Floats:
     skew = cubic_coefficient(bet * top) * bet * np.minimum(cube, top * most)
     exponent = cost + n * bet**2 * (most / 2 + skew) - np.log1p(-bet)
 
-    largest = np.maximum(bet * top / (1 - bet * top), bet * depth + exponent / (n + 1))
+    largest = np.maximum(bet * top / (1 - bet * top), 1.0)
     spread = n * least * np.square(bet / (1 + bet * depth)) - 2 * np.square(largest)
-    exponent -= np.log(np.maximum(2 * math.pi * spread, 1.0)) / 2
-    radius = -np.expm1(-np.maximum(exponent, 0.0) / (n + 1)) / bet
+    exponent -= np.minimum(np.log(np.maximum(2 * math.pi * spread, 1.0)) / 2, cost)
+    radius = -np.expm1(-exponent / (n + 1)) / bet
     return (headroom * radius).min(axis=-1)

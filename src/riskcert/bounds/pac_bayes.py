@@ -5,19 +5,23 @@ The proofs are in docs/proofs/bands.md.
 
 import functools
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from riskcert.base import Floats
 from riskcert.bounds.dirichlet_moments import cubic_coefficient
 
-STAKE = 0.85
+STAKE = 0.95
 """The largest share of the wealth that one unit can cost (ν). Values beyond it are clipped."""
 
 _CUBIC = float(cubic_coefficient(STAKE))
 _QUADRATIC = 0.5 + _CUBIC * STAKE
 _TILT = 2.0
+
+_RANKS = 2 ** np.arange(10)
+_RANK_SHARES = np.array([0.55] + [0.05] * 9)
+LARGEST_KEPT = int(_RANKS[-1])
 
 
 class Sample(NamedTuple):
@@ -28,50 +32,83 @@ class Sample(NamedTuple):
     cube: Floats
 
 
-class Population(NamedTuple):
-    """Every unit has G <= reach + noise·χ, in convex order, and the mean of max(G, 0)² is at most
-    `square`. Here χ is the length of a standard normal vector with `freedom` entries."""
+class Cut(NamedTuple):
+    """One way to bound what clipping removes from the population mean of G.
 
-    reach: Floats
+    G is at most size·(length + noise·χ), in increasing convex order, where the size belongs to
+    the unit and χ is the length of a standard normal vector. Sizes above `at` are paid for by
+    `beyond`, a bound on the mean of max(size − at, 0), or by `square`, a bound on their part of
+    the mean of max(G, 0)².
+    """
+
+    at: float
+    beyond: float = 0.0
+    square: Floats | float = 0.0
+
+
+class Cloud(NamedTuple):
+    """The `length` and `noise` of `Cut`, and the number of entries behind χ."""
+
+    length: Floats
     noise: Floats
     freedom: int
-    square: Floats
 
 
 def smoothed_upper(
-    n: int, sample: Sample, population: Population, cost: Floats, bet: Floats
+    n: int, sample: Sample, cloud: Cloud, cut: Cut, cost: Floats, bet: Floats
 ) -> Floats:
     """An upper bound on the population mean of G, averaged over the noise.
 
     `cost` is the noise law's divergence from its prior, plus −log of the share of alpha that this
     prior and this `bet` were given before the sample was seen.
     """
-    curvature = np.minimum(
-        sample.square / 2 + _CUBIC * bet * sample.cube, _QUADRATIC * sample.square
-    )
-    room = (STAKE / bet - population.reach) / population.noise
-    clipped = np.minimum(
-        population.noise * _chi_excess(room, population.freedom),
-        bet * population.square / (4 * STAKE),
-    )
-    return sample.mean + cost / (n * bet) + bet * curvature + clipped
+    length, noise, freedom = cloud
+    bend = np.minimum(sample.square / 2 + _CUBIC * bet * sample.cube, _QUADRATIC * sample.square)
+    clipped = bet * cut.square / (4 * STAKE) + cut.beyond * (length + noise * math.sqrt(freedom))
+    if cut.at:
+        clipped += cut.at * noise * _chi_excess((STAKE / (bet * cut.at) - length) / noise, freedom)
+    return sample.mean + cost / (n * bet) + bet * bend + clipped
 
 
-def likely_bets(n: int, sample: Sample, population: Population, cost: Floats) -> list[Floats]:
-    """About the best bet that hardly ever clips, and about the best one that pays for clipping."""
-    safe = STAKE / (population.reach + population.noise * (math.sqrt(population.freedom) + 2))
-    paying = sample.square * _QUADRATIC + population.square / (4 * STAKE)
-    free = np.sqrt(cost / (n * (0.6 * sample.square + 1e-9 * paying)))
-    return [np.minimum(free, safe), np.sqrt(cost / (n * paying))]
+def likely_bet(n: int, sample: Sample, cloud: Cloud, cut: Cut, cost: Floats) -> Floats:
+    """About the bet at which `smoothed_upper` is least."""
+    reach = cloud.length + cloud.noise * (math.sqrt(cloud.freedom) + 2.5)
+    paid = 0.7 * sample.square + cut.square / (4 * STAKE)
+    return 1 / np.maximum(np.sqrt(n * paid / cost), cut.at * reach / STAKE)
 
 
-def second_moment_upper(sample: Floats, most: float, n: int, alpha: float) -> Floats:
-    """The matrix Chernoff bound on the mean of n i.i.d. matrices between 0 and `most`·I.
+def sample_cut(largest: Floats, most: float, n: int, alpha: float) -> Cut:
+    """A cut near the top of the sample that holds with probability 1 − alpha.
 
-    `sample` holds all eigenvalues of their sample mean. With probability 1 − alpha, the matrix with
-    the same eigenvectors and the returned eigenvalues exceeds the population mean.
+    Of n i.i.d. sizes of at most `most`, `largest` holds the `LARGEST_KEPT` largest.
     """
-    return (_TILT * sample + most * math.log(sample.size / alpha) / n) / -math.expm1(-_TILT)
+    from scipy.special import betainccinv
+
+    ranks, shares = (part[n >= _RANKS] for part in (_RANKS, _RANK_SHARES))
+    sizes = np.clip(np.sort(largest)[-ranks], 2.0**-40 * most, most)
+    above = betainccinv(ranks, n - ranks + 1, alpha * shares) * (1 + 1e-9)
+    beyond = np.cumsum(above * -np.diff(sizes, prepend=most))
+    best = np.argmin(beyond + 30 * sizes / n)  # A bound pays some 30/n for each unit of range.
+    return Cut(float(sizes[best]), beyond=float(beyond[best]))
+
+
+class SecondMoments(NamedTuple):
+    """Bounds on the mean of positive semi-definite matrices, in the matrix order and in trace."""
+
+    matrix: Floats
+    trace: float
+
+    @classmethod
+    def of(cls, mean: Floats, most: float, most_trace: float, n: int, alpha: float) -> Self:
+        """Chernoff's bounds, which hold together with probability 1 − alpha.
+
+        `mean` is the sample mean of n i.i.d. matrices between 0 and `most`·I.
+        """
+        size, trace = len(mean), float(np.trace(mean))
+        unseen = most * math.log(size / (0.8 * alpha)) / n + 2.0**-40 * trace
+        matrix = (_TILT * mean + unseen * np.eye(size)) / -math.expm1(-_TILT)
+        unseen = most_trace * -math.log(0.2 * alpha) / n
+        return cls(matrix, trace + unseen + math.sqrt(unseen) * math.sqrt(unseen + 2 * trace))
 
 
 def _chi_excess(threshold: Floats, freedom: int) -> Floats:
