@@ -5,7 +5,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -124,7 +124,15 @@ def out_of_core(path: Path, rows: int, repeats: int) -> None:
     print_table(f"{rows:,} rows of Parquet", header, lines)
 
 
-def on_dask(path: Path, rows: int, repeats: int) -> None:
+def processor_times(cluster: Any) -> np.ndarray:
+    """The seconds used so far by all the workers, and by this process."""
+    import psutil
+
+    workers = [psutil.Process(nanny.pid).cpu_times() for nanny in cluster.workers.values()]
+    return np.array([sum(used.user + used.system for used in workers), time.process_time()])
+
+
+def on_dask(path: Path, rows: int) -> None:
     columns = Columns(target="y", incumbent="old", candidates={"new": "new"})
     settings, table = Settings(loss="log", blend=True), open_table([str(path)], columns.names)
     expected, times, lines = to_json(gate_table(table, columns, settings).to_dict()), [], []
@@ -136,20 +144,23 @@ def on_dask(path: Path, rows: int, repeats: int) -> None:
         ):
             ready = time.perf_counter() - start
             same = to_json(gate_table(remote, columns, settings).to_dict()) == expected
-            times.append(seconds(lambda t=remote: gate_table(t, columns, settings), repeats))
+            before = processor_times(cluster)
+            times.append(seconds(lambda t=remote: gate_table(t, columns, settings), 1))
+            busy = [duration(spent) for spent in processor_times(cluster) - before]
         gain, target = f"{times[0] / times[-1]:.2f}×", "≥ 1.7×" if workers == 2 else ""
         verdict = "identical" if same else "DIFFERENT"
-        lines.append([workers, duration(ready), duration(times[-1]), gain, target, verdict])
-    header = ["Workers", "Start of cluster", "Gate", "Speed-up", "Target", "Verdict"]
+        lines.append([workers, duration(ready), duration(times[-1]), gain, target, *busy, verdict])
+    header = ["Workers", "Start of cluster", "Gate", "Speed-up", "Target"]
+    header += ["Workers' CPU", "Scheduler's and client's CPU", "Verdict"]
     print_table(f"A log-loss blend on {rows:,} rows, on Dask workers of one core", header, lines)
 
 
 def run(data: Path | None, quick: bool) -> None:
-    """The full run needs about 6 GB for Parquet files and 8 GB for groups under TMPDIR."""
+    """The full run writes files of several gigabytes under TMPDIR; leave 15 GB free."""
     rows = 2 * 10**6 if quick else 10**8
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         start_up(folder, 2 if quick else 7)
         write(path := folder / "large.parquet", rows)
         out_of_core(path, rows, 1 if quick else 2)
-        on_dask(path, rows, 1)
+        on_dask(path, rows)
