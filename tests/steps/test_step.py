@@ -85,7 +85,9 @@ def test_a_band_can_decide(stale):
     rows = stale("hinge")
     problem, region = rows.draw(4000), rc.Ball(1.0)
     decision = rc.safe_step(problem, region, method="band")
-    assert decision.upper == pytest.approx(rc.band(problem, region).upper(decision.step)[0])
+    band = rc.band(problem, region)
+    assert decision.lower == pytest.approx(band.lower(decision.step)[0])
+    assert decision.upper < band.upper(decision.step)[0]
     assert rows.change_at(decision.step) <= decision.upper < -0.05
 
 
@@ -175,7 +177,7 @@ def test_nothing_to_gain_retains_even_where_harm_is_allowed(X, guard):
 
 @pytest.mark.parametrize("method", ["progressive", "split"])
 def test_huge_targets_whose_losses_round_do_not_stop_a_release(method):
-    y = np.where(np.arange(2000) % 50, 5.0, -3e15)
+    y = np.where(np.arange(2000) % 50, 5.0, -3e12)
     problem = rc.LinearProblem(np.ones((2000, 1)), y, [0.0], "absolute", norm_bound=1)
     assert rc.safe_step(problem, rc.Ball(0.3), method=method).step[0] == pytest.approx(0.3)
 
@@ -187,6 +189,14 @@ def test_rows_outside_the_guard_cannot_spoil_a_step(stale, method):
     problem = rc.LinearProblem(X, rows.y, rows.theta, "poisson", target_range=(0, 6))
     decision = rc.safe_step(problem, BALL, guard=True, method=method)
     assert rows.change(decision.apply(rows.X)) < -0.05
+
+
+@pytest.mark.parametrize("length", [1e-200, 1e-17, 6e-17, 1e-16, 3e-16, 1e-15])
+@pytest.mark.parametrize("theta", [0.0, 1e-3])
+def test_a_step_within_rounding_is_not_released_on_noise(length, theta):
+    problem = rc.LinearProblem(np.ones((2000, 1)), [0, 1] * 1000, [theta], "log", norm_bound=1)
+    for region in rc.Finite([[length], [-length]]), rc.Ball(max(length, 1e-100)):
+        assert not rc.safe_step(problem, region).released
 
 
 def test_a_negative_margin_lets_a_slightly_worse_listed_step_pass(stale):

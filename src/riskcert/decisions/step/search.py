@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from riskcert.bands.base import Band
 from riskcert.bands.linear import LinearProblem
 from riskcert.base import Floats
 from riskcert.decisions.step.envelope import Envelope
@@ -17,23 +16,28 @@ from riskcert.regions import Finite, Region
 _FRACTIONS = np.append(np.linspace(1, 0.2, 9), 0.2 * 0.7 ** np.arange(1, 8))
 
 
-def decide_on_band(problem: LinearProblem, band: Band, margin: float = 0.0) -> StepDecision:
+def decide_on_band(
+    problem: LinearProblem, region: Region, alpha: float, margin: float
+) -> StepDecision:
     """Among steps along the best directions found, the proved one with the best estimate."""
+    from riskcert.bands.build import sharp_band
+
+    band = sharp_band(problem, region, alpha, side="upper")
     with np.errstate(over="ignore", invalid="ignore"):
-        steps = allowed(band.region, _candidates(problem, band.region))
+        steps = allowed(region, _candidates(problem, region))
     step, lower, estimate, upper = np.zeros(problem.d), -math.inf, 0.0, math.inf
     if len(steps):
         uppers, estimates = band.upper(steps), band.estimate(steps)
         proved = uppers <= -margin
         best = np.where(proved, estimates, np.inf).argmin() if proved.any() else uppers.argmin()
         step, estimate, upper = steps[best], float(estimates[best]), float(uppers[best])
-        lower = float(band.lower(step)[0])
+        lower = float(sharp_band(problem, region, alpha).lower(step)[0])
     return StepDecision(
         released=upper <= -margin,
         lower=lower,
         estimate=estimate,
         upper=upper,
-        alpha=band.alpha,
+        alpha=alpha,
         margin=margin,
         n=problem.n,
         assumptions=assumptions(problem, guarded=False),

@@ -49,9 +49,7 @@ def safe_step(
             raise InputError(
                 'A band takes neither guard nor proposal. Leave them out, or use method="auto".'
             )
-        from riskcert.bands.build import band
-
-        return decide_on_band(problem, band(problem, region, alpha), margin)
+        return decide_on_band(problem, region, alpha, margin)
     trial = Trial.arrange(
         problem,
         region,

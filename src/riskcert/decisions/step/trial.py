@@ -109,7 +109,12 @@ class Trial:
 
     def decide(self, findings: list[Finding], method: str) -> StepDecision:
         """Release the proved finding with the best estimate, or report the nearest miss."""
-        real = [found for found in findings if found.step.any() and not math.isnan(found.upper)]
+        slack = self._rounding() if findings else 0.0
+        real = [
+            found._replace(lower=found.lower - slack, upper=found.upper + slack)
+            for found in findings
+            if found.step.any() and not math.isnan(found.upper + slack)
+        ]
         proved = [found for found in real if found.upper <= 0]
         nothing = Finding(np.zeros(self.problem.d), -math.inf, 0.0, math.inf)
         if proved:
@@ -131,6 +136,15 @@ class Trial:
             method=method,
             guard=self.envelope if self.guarded else None,
         )
+
+    def _rounding(self) -> float:
+        """What rounding of scores and losses can add to a mean change, which a tiny step lacks."""
+        sample, error = self.sample, 2.0**-48
+        with np.errstate(over="ignore", invalid="ignore"):
+            loss = sample.loss.value(sample.y, sample.scores)
+            nudged = sample.loss.value(sample.y, sample.scores * (1 + error))
+            errors = sample.average(np.abs(nudged - loss) + error * np.abs(loss))
+        return float(errors.mean()) + 1e-150  # The length of a still shorter step underflows.
 
     def _mean_mass(self) -> tuple[float, Interval]:
         if self.problem.weights is None or not self.mass.size:
