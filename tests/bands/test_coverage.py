@@ -63,7 +63,7 @@ def test_rare_long_rows_that_the_sample_may_lack_are_covered(shape, narrowing, t
     rows = rc.LinearProblem(X, y, np.zeros(3), "absolute", norm_bound=1)
     region = REGIONS[shape](3)
     steps = steps_in(region, 3, 20)
-    judge(resampled(rows, 150), rows.changes(steps).mean(axis=1), region, steps, 25, narrowing)
+    judge(resampled(rows, 150), rows.changes(steps).mean(axis=1), region, steps, 60, narrowing)
 
 
 @pytest.mark.parametrize("shape", ["plane", "ball", "list"])

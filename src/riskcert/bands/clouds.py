@@ -25,6 +25,7 @@ class Rows:
         self, part: LinearProblem, frame: Frame, axes: Floats, radius: float, most_curvature: float
     ) -> None:
         self.part, self.copies, self.curvature = part, frame.copies, most_curvature
+        self.trace = curvature.curvature_trace(part, most_curvature, frame.copies)
         lines = frame.lines(part)
         self.squares = frame.by_row(np.square(lines @ axes)).T
         self.steepest = curvature.steepest_slopes(part, radius * frame.row_lengths(lines))
@@ -61,15 +62,15 @@ class Rows:
         self, along: Floats, slope: Floats, gaps: list[Floats], *, tangent: bool
     ) -> tuple[Floats, Floats]:
         """The `shift` and `spread` of each row, when each score has noise of deviation `along`."""
-        total = along if self.copies == 1 else along * math.sqrt(self.copies)
-        bend = self.curvature * np.square(total)
-        shift, spread = bend / 2, slope * along + (2.4 if tangent else 1.2) * bend
+        variance, most_trace = np.square(along), self.curvature * self.copies
+        shift = variance * min(most_trace / 2, self.trace if tangent else self.trace / 2)
+        spread = slope * along + variance * (most_trace * (2.4 if tangent else 1.2))
         shifts, spreads = _kink_tables(tangent)
         for gap, (_, jump) in zip(gaps, self.kinks, strict=True):
             index, size = np.minimum(gap / along, _LAST).astype(np.intp), jump * along
             shift += size * shifts.take(index)
             spread += size * spreads.take(index)
-        most = self.steepest * total
+        most = along * (self.steepest * math.sqrt(self.copies))
         if tangent:
             return np.minimum(shift, 2 * most), np.minimum(spread, 3 * most)
         return np.minimum(shift, most), np.minimum(spread, most)

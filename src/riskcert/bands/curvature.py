@@ -40,6 +40,13 @@ def curvature_bound(problem: LinearProblem, scores: Interval) -> float:
     return most
 
 
+def curvature_trace(problem: LinearProblem, most: float, copies: int) -> float:
+    """A bound on the sum of the second derivatives along `copies` scores, each at most `most`."""
+    if isinstance(problem.loss, Softmax) and copies > 1:
+        return 1 - 1 / copies
+    return most * copies
+
+
 def slope_swing(problem: LinearProblem, radius: float) -> float:
     """How much the slope of any one row's loss can change under steps within `radius`."""
     if problem.theta.ndim == 2:

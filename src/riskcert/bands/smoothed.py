@@ -85,7 +85,8 @@ class SmoothedBand(ConvexBand):
         # These steer the choice of a cloud, and enter no bound.
         self._values, self._gradient = values, summary.gradient / n
         self._slope_guess = summary.squared_gradients / (n * total)
-        self._bend_guess = self._curvature * frame.copies * summary.squared_rows / (2 * n * total)
+        trace = curvature.curvature_trace(problem, self._curvature, frame.copies)
+        self._bend_guess = trace * summary.squared_rows / (2 * n * total)
 
     def _summarize(self, part: LinearProblem) -> _Summary:
         lines = self._frame.lines(part)
