@@ -14,6 +14,8 @@ from .decisions.gate.arrays import gate as gate
 from .decisions.gate.release import Guard as Guard
 from .decisions.gate.release import Release as Release
 from .decisions.gate.result import GateDecision as GateDecision
+from .decisions.plan.procedure import plan as plan
+from .decisions.plan.result import Plan as Plan
 from .decisions.step.path import safe_path as safe_path
 from .decisions.step.result import PathDecision as PathDecision
 from .decisions.step.result import StepDecision as StepDecision

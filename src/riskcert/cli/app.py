@@ -9,12 +9,13 @@ from riskcert.cli.apply import apply
 from riskcert.cli.demo import demo
 from riskcert.cli.gate import gate
 from riskcert.cli.ledger import ledger
+from riskcert.cli.plan import plan
 from riskcert.cli.reproduce import reproduce
 from riskcert.cli.watch import watch
 
 app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
-for command in (gate, apply, watch, ledger, demo, reproduce):
+for command in (gate, apply, plan, watch, ledger, demo, reproduce):
     app.command()(command)
 
 

@@ -1,0 +1,1 @@
+"""How many rows a gate needs, forecast from a pilot sample."""
