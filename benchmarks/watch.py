@@ -1,0 +1,114 @@
+"""The rows a watch needs, how often it misses, and what a look costs."""
+
+import math
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy.stats import ttest_1samp
+
+import riskcert as rc
+from benchmarks.common import duration, print_table, rows, seconds
+from riskcert.losses import as_loss
+
+Population = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""Targets, and the incumbent's and the candidate's predictions."""
+
+
+def _errors(fixes: int, breaks: int) -> Population:
+    """Of a hundred rows, the candidate fixes some and breaks some."""
+    old, new = np.repeat([[0.0, 1, 1], [1, 0, 1]], [fixes, breaks, 100 - fixes - breaks], axis=1)
+    return np.ones(100), old, new
+
+
+def _looks(
+    population: Population, seed: int, batch: int, most: int, repeats: int = 1, **options: Any
+) -> Iterator[rc.WatchDecision]:
+    rng, watch = np.random.default_rng(seed), rc.Watch(**options)
+    for start in range(0, most, batch):
+        drawn = np.repeat(rng.integers(len(population[0]), size=batch), repeats)
+        groups = start + np.arange(drawn.size) // repeats if repeats > 1 else None
+        yield watch.update(*(column[drawn] for column in population), groups=groups)
+
+
+def _first_releases(
+    population: Population, runs: int, guess: int, **options: Any
+) -> tuple[float, list[rc.WatchDecision]]:
+    """The rows by which 80% of runs have released, and the releases."""
+    looks = (_looks(population, seed, guess // 40, 5 * guess, **options) for seed in range(runs))
+    firsts = [next((look for look in run if look.released), None) for run in looks]
+    sizes = sorted(first.n if first else math.inf for first in firsts)
+    return sizes[math.ceil(0.8 * runs) - 1], [first for first in firsts if first]
+
+
+def _rows_table(data: Path | None, runs: int) -> Iterator[list[object]]:
+    needed, _ = _first_releases(_errors(3, 2), 10 * runs, 4000, loss="zero_one")
+    fixed = rc.plan(*(np.tile(column, 100) for column in _errors(3, 2)), "zero_one").rows
+    yield ["fixes 3%, breaks 2%", "as it is", rows(needed), "≤ 8,500", rows(fixed), ""]
+    losses = {"credit_default": "log", "bank_marketing": "log", "bike_hourly": "absolute"}
+    for name, loss in losses.items() if data else ():
+        frame = pl.read_parquet(Path(str(data), f"{name}_predictions.parquet"))
+        y, old, new = (frame[column].to_numpy() for column in ("y", "incumbent", "retrained"))
+        plan = rc.plan(y, old, new, loss)
+
+        def gain(served: np.ndarray, y: Any = y, old: Any = old, loss: str = loss) -> float:
+            return float(np.mean(as_loss(loss).value(y, old) - as_loss(loss).value(y, served)))
+
+        best = max(gain(old + weight * (new - old)) for weight in np.linspace(0, 1, 33))
+        for way, option in (("guarded", {"guard": True}), ("blend", {"blend": True})):
+            fixed = round(plan.rows_needed[way])
+            needed, firsts = _first_releases((y, old, new), runs, 2 * fixed, loss=loss, **option)
+            taken = np.mean([gain(first.apply(old, new)) for first in firsts]) / best
+            yield [name, way, rows(needed), "", rows(fixed), f"{taken:.0%}" * (way == "blend")]
+
+
+def _miss_table(runs: int) -> Iterator[list[object]]:
+    def share(event: Callable[[int], bool]) -> str:
+        return f"{np.mean([event(seed) for seed in range(runs)]):.1%}"
+
+    harm = (np.zeros(250), np.zeros(250), np.r_[1.0, np.full(249, -1 / 249)])
+    tasks = {
+        "fixes 25%, breaks 25%": (_errors(25, 25), 1, {"loss": "zero_one"}),
+        "rare large harm": (harm, 1, {"loss": "loss", "max_change": 1}),
+        "fixes 25%, breaks 25%, groups of 10 copies": (_errors(25, 25), 10, {"loss": "zero_one"}),
+    }
+    for name, (population, repeats, options) in tasks.items():
+
+        def released(seed: int, task: Any = (population, repeats, options)) -> bool:
+            looks = _looks(task[0], seed, 50, 3000, task[1], **task[2])
+            return any(look.released for look in looks)
+
+        yield [name, share(released), "≤ 5%"]
+
+
+def _time_table(largest: int) -> Iterator[list[object]]:
+    rng = np.random.default_rng(0)
+    for size in (1, 1000, largest):
+        y, (old, new) = rng.integers(2, size=size), rng.uniform(0.1, 0.9, (2, size))
+        watch = rc.Watch("brier")
+        own = seconds(lambda: watch.update(y, old, new))  # noqa: B023
+        peer = ""
+        if size > 1:
+            peer = duration(seconds(lambda: ttest_1samp((new - y) ** 2 - (old - y) ** 2, 0)))  # noqa: B023
+        yield [f"{size:,}", duration(own), peer]
+
+
+def run(data: Path | None, quick: bool) -> None:
+    print_table(
+        "Rows by which 80% of watches release, burn-in included",
+        ["Task", "Way", "Watch", "Target", "One gate, by plan", "Share of the best blend's gain"],
+        _rows_table(None if quick else data, 5 if quick else 80),
+    )
+    runs = 20 if quick else 400
+    print_table(
+        f"Watches that ever release a model that is no better, in 60 looks; {runs} runs",
+        ["Task", "Released", "Target"],
+        _miss_table(runs),
+    )
+    print_table(
+        "Time for one batch and a look, Brier loss",
+        ["Rows", "Watch.update", "The losses and SciPy's t-test"],
+        _time_table(10**5 if quick else 10**6),
+    )
