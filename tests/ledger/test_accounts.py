@@ -34,15 +34,17 @@ def test_each_attempt_is_the_plain_gate_at_its_share(holdout):
     assert "does not cover such candidates" in " ".join(str(decision).split())
 
 
-@pytest.mark.parametrize("ids", ["numbers", "text"])
+@pytest.mark.parametrize("ids", ["numbers", "text", "long"])
 def test_a_repeat_is_free_in_any_order_format_or_language(holdout, gate, ids):
     frame = holdout(n=600).with_columns(pl.col("y").cast(bool))
     if ids == "text":
         frame = frame.with_columns(id=pl.format("user-{}", "id"))
+    if ids == "long":  # As floats, these would collide; xlsx stores them so.
+        frame = frame.with_columns(id=pl.col("id") + 2**60)
     more = ("--json", "--blend", "--slice", "region")
     first = gate(frame, "good", *more).json
     gate(frame, "bad")
-    for seed, suffix in enumerate(["csv", "jsonl", "xlsx"]):
+    for seed, suffix in enumerate(["csv", "jsonl", *["xlsx"] * (ids != "long")]):
         again = gate(
             frame.sample(fraction=1, shuffle=True, seed=seed), "good", *more, suffix=suffix
         )
@@ -51,7 +53,7 @@ def test_a_repeat_is_free_in_any_order_format_or_language(holdout, gate, ids):
         assert again.json["upper"] == pytest.approx(first["upper"], rel=1e-9)
     frame = frame.reverse()
     assert attempt(frame, "good", blend=True, slices=frame[["region"]]).ledger.repeat
-    assert attempt(frame, "fair").alpha == THIRD
+    assert attempt(frame[100:], "fair").alpha == THIRD
 
 
 def test_class_probabilities_repeat_between_files_and_arrays(command):
@@ -163,7 +165,7 @@ def test_unrelated_holdouts_numbered_alike_share_until_they_are_named(holdout):
     assert attempt(holdout(1), "good").ledger.account.name == "churn"
     other = attempt(holdout(2), "bad", holdout="fraud")
     assert other.alpha == FIRST
-    assert "share ids with unnamed-1 and churn" in other.ledger.notes[0]
+    assert "share ids or groups with unnamed-1 and churn" in other.ledger.notes[0]
     assert attempt(holdout(), "good", margin=0.001).ledger.attempt.number == 5
 
 
@@ -181,6 +183,13 @@ def test_groups_stand_in_for_ids(holdout, gate):
     frame = holdout().with_columns(user=pl.col("id") // 3)
     gate(frame, "bad", known=("--group", "user"))
     assert gate(frame[30:], "good", "--json", known=("--group", "user")).json["alpha"] == SECOND
+
+
+def test_new_rows_from_the_same_groups_are_not_fresh(holdout):
+    users = np.arange(1500) // 3
+    attempt(holdout(), "bad", groups=users + 10**6)
+    assert attempt(holdout(1, first_id=1500), "bad", groups=users + 10**6).alpha == SECOND
+    assert attempt(holdout(2, first_id=3000), "bad", groups=users).alpha == FIRST
 
 
 @pytest.mark.parametrize(
@@ -212,6 +221,8 @@ def test_the_ledger_must_know_the_holdout(holdout, gate, command):
     assert "add --ledger" in command("gate", "holdout.parquet", *columns, "--blind").err
     with pytest.raises(ValueError, match=r"only 750 different `ids`.*`groups`"):
         attempt(holdout(), "good", ids=np.arange(1500) // 2)
+    with pytest.raises(ValueError, match="ids is missing at row 7"):
+        attempt(holdout(), "good", ids=np.where(np.arange(1500) == 7, np.nan, np.arange(1500)))
     assert not Path("l.db").exists()
 
 

@@ -8,9 +8,9 @@ from statistics import NormalDist
 
 import numpy as np
 import pytest
+from coverage_checks import assert_caught, assert_covers
 
 import riskcert as rc
-from coverage_checks import assert_caught, assert_covers
 from riskcert.decisions import blind
 from riskcert.decisions.gate.lattice import ray_of
 from riskcert.decisions.reuse import Account, Budget, next_budget

@@ -6,7 +6,6 @@ each result that it was shown. The reply is the writer's process id, once it is 
 
 import os
 import sys
-
 from importlib import import_module
 
 import numpy as np

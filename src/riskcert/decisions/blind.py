@@ -12,7 +12,7 @@ from riskcert.decisions.gate.release import Release
 from riskcert.decisions.gate.result import GateDecision, PredictionDecision
 from riskcert.decisions.gate.rows import Reader
 from riskcert.decisions.gate.settings import Columns, Ranges, Settings
-from riskcert.decisions.gate.verdict import Verdict, describe
+from riskcert.decisions.gate.verdict import Verdict, describe, how_to_serve
 from riskcert.decisions.reuse import Budget, Receipt
 from riskcert.losses import as_loss
 
@@ -123,9 +123,7 @@ class BlindDecision(PredictionDecision):
             headline = f"RELEASE {describe(self.weights)}"
             findings = [
                 f"On the population it is proved {self.demand}, {basis}.",
-                "Serve it through `apply`: the blend is certified, not its members."
-                if self.requires_apply
-                else "The candidate itself is certified, so it can ship as it is.",
+                how_to_serve(self.release, "the holdout"),
             ]
         findings.append("The ledger is blind: it shows no estimate, no bound and no reason.")
         return Verdict(headline, [*findings, *self.ledger.findings()], [], self.assumptions)

@@ -22,8 +22,6 @@ from riskcert.losses import Loss
 
 T = TypeVar("T")
 
-_IDS = "row ids"
-
 
 class Ledger:
     """A file that shares one alpha among all the attempts on each holdout; see docs/ledger.md.
@@ -61,16 +59,14 @@ class Ledger:
             options: Any other argument of `riskcert.gate`. `alpha` is the total for all attempts.
         """
         settings = Settings(loss=loss, **options)
-        cuts = {} if slices is None else arrays.named(slices, "slice")
-        carried = cuts if ids is None else cuts | {_IDS: ids}
-        table, columns = arrays.holdout(y, incumbent, candidates, groups, carried, sample_weight)
-        id_column = None if ids is None else columns.slices[_IDS]
-        columns = replace(columns, slices={name: columns.slices[name] for name in cuts})
-        if id_column is not None and groups is None:
-            from riskcert.io.ledger.identity import check_unique
+        table, columns = arrays.holdout(
+            y, incumbent, candidates, groups, slices, sample_weight, ids
+        )
+        if ids is not None and groups is None:
+            from riskcert.io.ledger.identity import Digests
 
-            check_unique(table, id_column)
-        return self.gate_table(table, columns, settings, id_column, holdout)
+            Digests(table).check_unique("ids")
+        return self.gate_table(table, columns, settings, None if ids is None else "ids", holdout)
 
     def gate_table(
         self,

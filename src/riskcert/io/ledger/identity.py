@@ -5,6 +5,7 @@ Nothing here lets a label or a prediction be read back: only ids are hashed row 
 
 import hashlib
 import json
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -23,6 +24,8 @@ from riskcert.io.ledger.store import Holdout, Words, smallest
 from riskcert.io.tables import FileTable
 from riskcert.io.tables.base import Held, Piece
 from riskcert.io.tables.fingerprint import Hasher, _mix, _words, digest
+from riskcert.io.tables.notation import Style
+from riskcert.io.tables.spelling import EXACT
 
 _STAGE = "Fingerprinting"
 _TELLING = 100
@@ -35,37 +38,53 @@ class Digests:
 
     table: Table
 
-    def rows(self, names: Sequence[str], labels: Sequence[str | None] = ()) -> str:
-        """`FileTable.fingerprint`. The columns among `labels` are not read as fractions."""
+    def rows(self, names: Sequence[str]) -> str:
+        """`FileTable.fingerprint`, for any table."""
         if isinstance(self.table, FileTable):
             return self.table.fingerprint(names)
-        request = self._request(names, labels)
-        return digest(*self.table.fold(request, partial(_sums, names), _add))
+        return digest(*self.table.fold(self._request(names), partial(_sums, names), _add))
 
-    def values(self, name: str, labels: Sequence[str | None] = ()) -> Words:
+    def values(self, name: str) -> Words:
         """The smallest hashes of a column's distinct values: a sample that ignores row order."""
         if not isinstance(self.table, FileTable):
-            request = self._request([name], labels)
-            return self.table.fold(request, partial(_chunk_sample, name), smallest)
+            return self.table.fold(self._request([name]), partial(_chunk_sample, name), smallest)
         key, style = self.table.columns[name].styles()[0]
 
         def sample(piece: Piece) -> Words:
-            return _sample(piece.read([key])[key], style)
+            return smallest(_hashes(piece.read([key])[key], style))
 
         return reduce(smallest, ordered_map(sample, self.table.pieces))
 
-    def _request(self, names: Sequence[str], labels: Sequence[str | None]) -> Request:
-        text = {name for name in names if name in labels or not self.table.is_numeric(name)}
-        return Request(tuple(set(names) - text), tuple(text), stage=_STAGE)
+    def check_unique(self, ids: str) -> None:
+        """For arrays, what `open_table` checks for files."""
+        if self.table.width(ids):
+            raise InputError("`ids` must hold one value per row.")
+        parts = self.table.fold(self._request([ids]), partial(_chunk_hashes, ids), operator.add)
+        hashes = np.sort(np.concatenate(parts))
+        if repeats := np.count_nonzero(hashes[1:] == hashes[:-1]):
+            raise InputError(
+                f"The {hashes.size:,} rows have only {hashes.size - repeats:,} different `ids`. "
+                "Rows that share an id are not independent: if they belong to one user or item, "
+                "give the ids as `groups` too."
+            )
+
+    def _request(self, names: Sequence[str]) -> Request:
+        """Columns are read as numbers where that loses nothing; long ids would lose digits."""
+        numbers = {name for name in names if self.table.is_numeric(name)}
+        if plain := tuple(name for name in numbers if not self.table.width(name)):
+            numbers -= self.table.fold(Request(plain, stage=_STAGE), _inexact, operator.or_)
+        return Request(tuple(numbers), tuple(set(names) - numbers), stage=_STAGE)
 
 
 def holdout_of(table: Table, columns: Columns, ids: str | None, name: str | None) -> Holdout:
-    """Groups stand in for ids where there are none."""
+    """Groups stand in for missing ids. They count beside ids too: they are the sampling units."""
     target, digests = columns.target, Digests(table)
     ids, marks, sample = ids or columns.group, [], np.zeros(0, np.uint64)
     if ids is not None:
-        sample = digests.values(ids, [ids])
-        marks.append("ids:" + digests.rows([ids, target or columns.incumbent], [ids]))
+        sample = digests.values(ids)
+        marks.append("ids:" + digests.rows([ids, target or columns.incumbent]))
+    if columns.group is not None:  # Flipping a bit keeps the group 5 apart from the id 5.
+        sample = smallest(sample, digests.values(columns.group) ^ np.uint64(1))
     if digests.values(columns.incumbent).size >= _TELLING:
         marks.append("values:" + digests.rows([*filter(None, [target]), columns.incumbent]))
     return Holdout(name, marks, sample)
@@ -83,22 +102,12 @@ def call_of(table: Table, reader: Reader, settings: Settings) -> str:
         "guard": reader.ranges.guarded,
         "classes": reader.classes and list(map(canonical, reader.classes)),
         "columns": [list(candidates), len(slices), list(roles)],
-        "rows": Digests(table).rows(names, [columns.group, *slices.values()]),
+        "rows": Digests(table).rows(names),
     }
     if not type(reader.loss).__module__.startswith("riskcert."):
         losses = table.fold(reader.request(_STAGE), partial(_own_losses, reader), _add)
         call["own loss"] = [digest(*losses), repr(reader.ranges), reader.loss.convex]
     return hashlib.sha256(json.dumps(call, sort_keys=True).encode()).hexdigest()[:32]
-
-
-def check_unique(table: Table, ids: str) -> None:
-    """For arrays, what `open_table` checks for files."""
-    rows, distinct = table.fold(Request(labels=(ids,), stage=_STAGE), partial(_levels, ids), _join)
-    if rows > len(distinct):
-        raise InputError(
-            f"The {rows:,} rows have only {len(distinct):,} different `ids`. Rows that share an id "
-            "are not independent: if they belong to one user or item, give the ids as `groups` too."
-        )
 
 
 def _stated(settings: Settings) -> dict[str, Any]:
@@ -137,21 +146,21 @@ def _sums(names: Sequence[str], chunk: Chunk) -> tuple[int, Words]:
     return _hashed([column for name in names for column in _cells(chunk, name)])
 
 
-def _sample(cells: pl.Series, style: Any) -> Words:
-    return smallest(_mix(next(_words(cells, style))))
+def _inexact(chunk: Chunk) -> set[str]:
+    return {name for name, values in chunk.numbers.items() if not np.abs(values).max() < EXACT}
+
+
+def _hashes(cells: pl.Series, style: Style) -> Words:
+    return _mix(next(_words(cells, style)))
+
+
+def _chunk_hashes(name: str, chunk: Chunk) -> list[Words]:
+    return [_hashes(_cells(chunk, name)[0], "text")]
 
 
 def _chunk_sample(name: str, chunk: Chunk) -> Words:
-    return _sample(_cells(chunk, name)[0], "text")
+    return smallest(*_chunk_hashes(name, chunk))
 
 
 def _add(first: tuple[int, Words], second: tuple[int, Words]) -> tuple[int, Words]:
     return first[0] + second[0], first[1] + second[1]
-
-
-def _levels(name: str, chunk: Chunk) -> tuple[int, set[str]]:
-    return len(chunk.labels[name].codes), set(chunk.labels[name].levels)
-
-
-def _join(first: tuple[int, set[str]], second: tuple[int, set[str]]) -> tuple[int, set[str]]:
-    return first[0] + second[0], first[1] | second[1]
