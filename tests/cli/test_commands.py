@@ -172,3 +172,12 @@ def test_the_gate_starts_without_heavy_imports():
     )
     command = [sys.executable, "-c", script, *GATE, "--candidate", "better", "--blend"]
     assert subprocess.check_output(command, text=True).endswith("0 set()\n")
+
+
+def test_served_csv_holds_no_formula(holdout):
+    run([*GATE, "--candidate", "better", "--guard", "--out", "release.json"])
+    notes = ["=1+1", "@SUM(A1)", "-cmd|x!A0", "@handle", "+44 (0)20", "-3"]
+    holdout.head(6).with_columns(pl.Series("=note", notes)).write_parquet("new.parquet")
+    assert run(["apply", "release.json", "new.parquet", "--out", "served.csv"]) == 0
+    expected = ["'=1+1", "'@SUM(A1)", "'-cmd|x!A0", *notes[3:]]
+    assert pl.read_csv("served.csv")["'=note"].to_list() == expected

@@ -6,9 +6,11 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Argument
 
+from riskcert.base import REAL_LINE
 from riskcert.cli import options as o
 from riskcert.cli.console import say
 from riskcert.data.table import Chunk, Request
+from riskcert.decisions.gate.rows import check_range
 from riskcert.decisions.gate.verdict import describe
 from riskcert.io.progress import progress
 from riskcert.io.release import load_release
@@ -49,6 +51,8 @@ def apply(
             request = Request(numbers=tuple(used), stage="Applying the release")
 
         def served(chunk: Chunk) -> dict[str, Any]:
+            for name, numbers in chunk.numbers.items():
+                check_range(numbers, REAL_LINE, name, chunk.locate, "")
             values: dict[str, Any] = dict(chunk.numbers)
             values |= {name: np.array(c.levels)[c.codes] for name, c in chunk.labels.items()}
             weights = None if weight is None else values[weight]

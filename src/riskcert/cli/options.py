@@ -37,7 +37,7 @@ Files = Annotated[
     Argument(
         metavar="FILE...",
         help="CSV, TSV, Parquet (a file, folder or glob), JSON Lines or xlsx. With --id, one "
-        "file per model, each as PATH or NAME=PATH.",
+        "file per model, each as PATH, NAME=PATH or NAME=PATH:COLUMN.",
     ),
 ]
 Target = Annotated[str | None, column_option("--target", help="The true values or labels.")]

@@ -14,13 +14,18 @@ B = TypeVar("B")
 
 WORKERS = min(os.cpu_count() or 1, 8)
 
-# glibc hands chunk-sized arrays back to the system and faults them in again, which can double the
-# time of a pass, until it has once freed a larger block. This one is never touched.
-np.empty(1 << 24, dtype=np.uint8)
+
+def keep_freed_memory() -> None:
+    """Free one large, untouched block, after which glibc reuses smaller ones.
+
+    Until then it faults in fresh pages for every temporary array, which can double a pass's time.
+    """
+    np.empty(30 << 20, np.uint8)
 
 
 def ordered_map(function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
     """`map` on several threads, reading only a few items ahead so that memory stays bounded."""
+    keep_freed_memory()
     rest = iter(items)
     head = list(islice(rest, 2))
     if len(head) < 2:

@@ -41,7 +41,16 @@ class Sketch:
     def __add__(self, other: "Sketch") -> "Sketch":
         cutoff = min(self.cutoff, other.cutoff)
         both = Sketch(self._below(cutoff) + other._below(cutoff), cutoff)
-        return both.compact() if sum(len(part[0]) for part in both.parts) > 2 * SIZE else both
+        if both._size > 2 * SIZE:  # Sorting the hashes alone is far cheaper than merging the rows.
+            hashes = np.sort(np.concatenate([part[0] for part in both.parts]))
+            distinct = hashes[np.append(True, hashes[1:] != hashes[:-1])]
+            cutoff = distinct[SIZE - 1] if distinct.size > SIZE else cutoff
+            both = Sketch(both._below(cutoff), cutoff)
+        return both.compact() if both._size > 2 * SIZE or len(both.parts) > 64 else both
+
+    @property
+    def _size(self) -> int:
+        return sum(len(part[0]) for part in self.parts)
 
     def _below(self, cutoff: np.uint64) -> tuple[Part, ...]:
         if cutoff == self.cutoff:

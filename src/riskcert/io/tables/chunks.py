@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from riskcert.data.labels import canonical, factorize
+from riskcert.data.parallel import keep_freed_memory
 from riskcert.data.table import CHUNK_ROWS, Chunk, Labels, Request
 from riskcert.io.tables.base import Piece
 from riskcert.io.tables.source import Places
@@ -75,9 +76,7 @@ class Summarizer(Generic[T]):
     merge: Callable[[T, T], T]
 
     def __call__(self, piece: Piece) -> tuple[int, T]:
-        # Once glibc has freed a block this large it keeps smaller ones for reuse, instead of asking
-        # the system for fresh pages for every temporary array of every chunk.
-        np.empty(30 << 20, np.uint8)
+        keep_freed_memory()
         frame = self.chunker.read(piece)
         return len(frame), reduce(
             self.merge, map(self.summarize, self.chunker.chunks(piece, frame))

@@ -21,6 +21,9 @@ _SHEET_COLUMNS = 1 << 14
 _CELL_LETTERS = (1 << 15) - 1
 _SHEET_DIGITS = 15
 
+_FORMULA = r"(?s)^\s*(=|[-+@].*([A-Za-z]\s*\(|[|!])).*"
+"""Text that a spreadsheet would run. Signed numbers, phone numbers and handles do not match."""
+
 
 def _parquet(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
     head, failures = next(frames), []
@@ -38,7 +41,11 @@ def _parquet(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
 
 def _delimited(separator: str, frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
     for number, frame in enumerate(frames):
-        _flat(frame).write_csv(file, separator=separator, include_header=not number)
+        flat = _flat(frame)
+        flat.columns = pl.Series(flat.columns).str.replace(_FORMULA, "'$0").to_list()
+        texts = pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)
+        flat = flat.with_columns(texts.str.replace(_FORMULA, "'$0"))
+        flat.write_csv(file, separator=separator, include_header=not number)
 
 
 def _json_lines(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
