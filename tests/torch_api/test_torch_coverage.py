@@ -59,7 +59,7 @@ def test_a_narrowed_bound_would_be_caught(monkeypatch):
         return summary.mean + 0.1 * (honest(summary, high, alpha) - summary.mean)
 
     monkeypatch.setattr(evidence, "dirichlet_upper", narrowed)
-    assert_caught(misses(100, 300, tunes=1), 100, ALPHA)
+    assert_caught(misses(100, 300, tunes=1, search=0.2), 100, ALPHA)
 
 
 def test_listed_merges_share_alpha():
@@ -76,7 +76,7 @@ def test_a_loader_that_repeats_rows(counted_once, monkeypatch):
     if not counted_once:
         monkeypatch.setattr(holdout, "_distinct", lambda sampler: np.sort(list(sampler)))
     check = assert_covers if counted_once else assert_caught
-    check(misses(70, 60, tunes=1, wrap=repeating), 70, ALPHA)
+    check(misses(70, 60, tunes=1, wrap=repeating, search=0.2), 70, ALPHA)
 
 
 def test_rare_large_harm_is_not_released():

@@ -51,8 +51,9 @@ def test_a_derivative_past_a_polynomials_degree_is_zero():
 
 
 @pytest.mark.parametrize("method", ["auto", "bernstein", "rademacher", "local_rademacher"])
-def test_bands_cover_the_truth(method):
-    own = linear(AutogradLoss(logistic, BOUNDS, target="sign", convex=method == "auto"))
+@pytest.mark.parametrize("convex", [True, False])
+def test_bands_cover_the_truth(method, convex):
+    own = linear(AutogradLoss(logistic, BOUNDS, target="sign", convex=convex))
     for problem in own, general():
         band = rc.band(problem, rc.Ball(0.3), method=method)
         assert np.all((band.lower(STEPS) < TRUTH) & (band.upper(STEPS) > TRUTH))

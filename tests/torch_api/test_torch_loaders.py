@@ -1,5 +1,6 @@
 """However the rows arrive, the same ones search and the same ones certify."""
 
+import pandas as pd
 import pytest
 import torch
 from networks import base_and_tunes, rows
@@ -44,6 +45,7 @@ def refilled():
 LOADERS = {
     "dataset": lambda: ROWS,
     "arrays": lambda: (X.double().numpy(), Y.numpy()),
+    "frames": lambda: (pd.DataFrame(X.numpy()), pd.Series(Y.numpy())),
     "shuffled": lambda: DataLoader(ROWS, 50, shuffle=True),
     "drop_last": lambda: DataLoader(ROWS, 200, drop_last=True),
     "replacement": lambda: DataLoader(ROWS, 50, sampler=RandomSampler(ROWS, True, 5000)),
@@ -106,6 +108,7 @@ def test_other_search_rows_leave_the_whole_holdout_to_certify():
         (iter(DataLoader(ROWS, 50, drop_last=True)), "repeats or drops"),
         (iter(DataLoader(ROWS, sampler=RandomSampler(ROWS, True))), "repeats or drops"),
         (OwnWay(ROWS, sampler=RandomSampler(ROWS, num_samples=900)), "repeats or drops"),
+        ((pd.DataFrame(X.numpy()), pd.Series(Y.numpy())[::-1]), "order"),
         (iter([]), "no rows"),
         (X, "must be a DataLoader"),
         ((X, Y[:5]), "differ in rows"),

@@ -60,6 +60,15 @@ def test_one_listed_merge_is_the_gate_on_all_rows():
     assert found.forward_rows == 1200
 
 
+def test_one_fine_tune_is_interpolated_on_all_rows():
+    base, tunes = base_and_tunes()
+    overshot = linear(base.weight + 4 * (tunes["a"].weight - base.weight))
+    found = certify_merge(base, overshot, (X, Y))
+    assert (found.weights, found.n, found.passes) == ({"fine_tune": 0.25}, 600, 5)
+    assert found.upper == certify_merge(base, overshot, (X, Y), weights=0.25, alpha=0.0125).upper
+    assert certify_merge(base, overshot, (X, Y), search=100).n == 500
+
+
 def test_forward_passes_are_counted_and_reported():
     base, tunes = base_and_tunes()
     seen, reports = [], []

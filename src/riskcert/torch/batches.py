@@ -1,7 +1,7 @@
 """Running a model on one batch."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from riskcert.base import InputError, Ints
+from riskcert.data.arrays import check_aligned
 
 IGNORED = -100
 """The label of a token that has no target, in PyTorch and Hugging Face alike."""
@@ -19,6 +20,12 @@ Forward = Callable[[Any, Any], tuple[Any, Any]]
 
 _TARGET_KEYS = ("labels", "label", "targets", "target", "y")
 _OWN_FORWARD = "Pass forward=lambda model, batch: (output, target) to say how to run this model."
+
+
+def as_tensors(columns: Sequence[Any]) -> list[Tensor]:
+    """Tensors, arrays or data frames that describe the same rows."""
+    check_aligned({f"column {index}": column for index, column in enumerate(columns)})
+    return [part if isinstance(part, Tensor) else torch.tensor(np.array(part)) for part in columns]
 
 
 def map_tensors(change: Callable[[Tensor], Tensor], batch: Any) -> Any:

@@ -24,7 +24,7 @@ from torch.utils.data import (
 )
 
 from riskcert.base import AssumptionError, InputError, Ints
-from riskcert.torch.batches import batch_rows, map_tensors, take_rows
+from riskcert.torch.batches import as_tensors, batch_rows, map_tensors, take_rows
 from riskcert.torch.workbench import Report
 
 BATCH_SIZE = 128
@@ -131,7 +131,7 @@ def as_holdout(data: Any, report: Report, name: str = "data") -> Holdout:
     if isinstance(data, tuple | list) and data and all(hasattr(part, "shape") for part in data):
         if len({len(part) for part in data}) > 1:
             raise InputError(f"The tensors of {name} differ in rows: {[len(p) for p in data]}.")
-        data = TensorDataset(*map(torch.as_tensor, data))
+        data = TensorDataset(*as_tensors(data))
     if isinstance(data, Dataset):
         data = DataLoader(data, BATCH_SIZE)
     if isinstance(data, DataLoader) and type(data).__iter__ is DataLoader.__iter__:

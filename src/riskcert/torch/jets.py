@@ -17,6 +17,7 @@ from torch.func import grad, jvp, vmap
 from riskcert.bands.paper.problem import Limits, LocalProblem
 from riskcert.base import AssumptionError, Floats, InputError, Interval, Ints
 from riskcert.losses.base import Loss, Targets
+from riskcert.torch.batches import as_tensors
 
 _ROUNDING = 1e-9
 
@@ -118,8 +119,8 @@ class AutogradProblem(LocalProblem):
     ) -> None:
         self.function, self.radius = function, radius
         self.derivative_bounds = _declared(derivative_bounds)
-        self.theta = _wide(theta).double().numpy().copy()
-        self.columns = tuple(map(_wide, columns))
+        self.theta = _wide(*as_tensors([theta])).double().numpy().copy()
+        self.columns = tuple(map(_wide, as_tensors(columns)))
         if self.theta.ndim != 1 or not np.isfinite(self.theta).all():
             raise InputError("theta must be a finite vector; unflatten it inside the loss.")
         if len(sizes := {len(column) for column in self.columns}) != 1 or 0 in sizes:
@@ -211,8 +212,8 @@ def _declared(bounds: Sequence[float]) -> tuple[float, ...]:
     return values
 
 
-def _wide(values: Any) -> Tensor:
-    tensor = values.detach().cpu() if isinstance(values, Tensor) else torch.tensor(np.array(values))
+def _wide(values: Tensor) -> Tensor:
+    tensor = values.detach().cpu()
     return tensor.double() if tensor.is_floating_point() else tensor
 
 

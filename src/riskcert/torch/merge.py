@@ -29,6 +29,8 @@ from riskcert.torch.workbench import Report, Workbench, reporting
 
 MOST_FINE_TUNES = 256
 _SEARCH_SHARE, _MOST_SEARCH_UNITS = 0.2, 10_000
+# With one fine-tune, sharing alpha among a few scales costs fewer rows than a search does.
+_FEW_SCALES, _MOST_UNSEARCHED_UNITS = (1.0, 0.5, 0.25, 0.125), 100_000
 _UNDEFINED = CandidateBounds(estimate=math.nan, lower=-math.inf, upper=math.inf, proved=False)
 
 
@@ -75,6 +77,7 @@ def certify_merge(
         method: "soup", whose weights sum to a scale, or "task_arithmetic", where the largest is it.
         scales: The scales to try.
         search: The share or number of rows that choose the merge, or other data to choose it on.
+            By default a fifth; one fine-tune has its few scales tested on all rows instead.
         weights: Merges to test as they are on all rows, with no search. They share alpha.
         groups: The sampling unit of each row of the data set, where rows are not independent.
         slices: As in `riskcert.gate`, with one value per row of the data set.
@@ -96,6 +99,7 @@ def certify_merge(
     names = list(given)
     if not 0 < len(names) <= MOST_FINE_TUNES:
         raise InputError(f"A merge takes from 1 to {MOST_FINE_TUNES} fine-tunes, not {len(names)}.")
+    few = scales if scales is not None else _FEW_SCALES
     if weights is None:
         scales = _scales(method, scales, settings)
     elif search is not None or scales is not None:
@@ -115,7 +119,10 @@ def certify_merge(
         cuts = {name: holdout.column(cut, f"The slice {name!r}") for name, cut in cuts.items()}
         meter = Meter(bench, criterion, forward, report)
         rows, search_rows, tried = np.arange(holdout.n), 0, {}
-        if scales is not None:
+        alone = len(names) == 1 and search is None and len(few) <= len(_FEW_SCALES)
+        if scales is not None and alone and units.max() < _MOST_UNSEARCHED_UNITS:
+            merges = _listed(few, names)
+        elif scales is not None:
             searching, searching_units, rows = _divide(holdout, units, search, rng)
             finder = Search(
                 changes=_changes(meter, searching, searching_units),
