@@ -73,8 +73,8 @@ def test_it_says_when_no_size_will_do_and_why():
     assert "No size will do as it is: on the pilot no update is better" in str(worse)
     assert str(rc.plan(Y, OLD, OLD, "log")).startswith("NO SIZE WILL DO")
     assert rc.plan(Y, OLD, NEW["better"], "brier", margin=0.5).rows == math.inf
-    harmed = np.where(ROW % 4 == 0, NEW["worse"], NEW["better"])
-    sliced = rc.plan(Y, OLD, harmed, "brier", slices=ROW % 4, slice_margin=0.0)
+    harmed = np.where(ROW % 20 == 0, NEW["worse"], NEW["better"])
+    sliced = rc.plan(Y, OLD, harmed, "brier", slices=ROW % 20, slice_margin=0.0)
     assert "some slice misses" in " ".join(str(sliced).split())
 
 

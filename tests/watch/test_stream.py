@@ -35,7 +35,7 @@ def figures(decision):
 )
 def test_how_rows_are_batched_does_not_change_the_bounds(options, columns):
     whole = feed(rc.Watch(**options), [], **columns)
-    parts = feed(rc.Watch(**options), [0, 5, 5, 150, 210, 3000], **columns)
+    parts = feed(rc.Watch(**options), [0, 5, 5, 50, 110, 3000], **columns)
     assert whole.outcome == parts.outcome == "better"
     assert figures(parts) == pytest.approx(figures(whole), rel=1e-4)
     assert parts.guard == whole.guard
@@ -87,8 +87,8 @@ def test_the_guard_is_frozen_on_rows_that_certify_nothing():
     assert "only set the guard" in str(early)
     decision = watch.update(y[55:], old[55:], new[55:])
     assert (decision.n, decision.burn_in, decision.units) == (400, 60, 340)
-    assert (decision.estimate, decision.guard.limits) == (-0.25, {"candidate": 0.5})
-    assert decision.apply([1.0, 1.0], [0.5, 0.4]).tolist() == [0.5, 1.0]
+    assert (decision.estimate, decision.guard.limits) == (-0.25, {"candidate": 1.0})
+    assert decision.apply([1.0, 1.0], [0.0, -0.1]).tolist() == [0.0, 1.0]
 
 
 def test_a_worse_model_is_stopped_under_unbounded_weights():
@@ -159,8 +159,22 @@ def test_labels_that_cannot_be_placed_are_refused():
         watch.update([2], [0.9], [0.8])
     backward = np.array(["b", "a"])[Y]
     backward[:2] = "a", "b"
-    with pytest.raises(ValueError, match="seems to predict 'a'"):
+    with pytest.raises(ValueError, match="favours what would be 'a'"):
         feed(rc.Watch("brier"), [2, *range(3, 400)], backward, np.r_[0.1, 0.9, OLD[2:]])
+
+
+def test_predicted_labels_spelled_otherwise_are_refused_even_row_by_row(tmp_path):
+    y, watch = np.array(["cat", "dog"])[Y], rc.Watch("zero_one")
+    watch.update(y[:5], np.char.upper(y[:5]), {"new": y[:5]})
+    rc.save_watch(watch, tmp_path / "state.json")
+    with pytest.raises(ValueError, match="Spell the labels alike"):
+        feed(
+            rc.load_watch(tmp_path / "state.json"),
+            range(1, 40),
+            y[:40],
+            np.char.upper(y),
+            {"new": y},
+        )
 
 
 def test_class_probabilities_under_a_guard():
@@ -169,7 +183,7 @@ def test_class_probabilities_under_a_guard():
 
     new = {"new": three(NEW["better"])}
     decision = feed(rc.Watch("brier", guard=True), [1, 300], old=three(OLD), new=new)
-    served = rc.gate(Y[200:], three(OLD)[200:], decision.apply(three(OLD), new)[200:], "brier")
+    served = rc.gate(Y[100:], three(OLD)[100:], decision.apply(three(OLD), new)[100:], "brier")
     assert decision.estimate == pytest.approx(served.estimate)
 
 
@@ -228,7 +242,7 @@ def test_the_first_state_format_opens_and_goes_on_with_its_own_bets(monkeypatch)
     decision = fixture_batch(watch, 30, 400)
     assert decision.outcome == "better"
     assert figures(decision) == pytest.approx(
-        (400, -0.10270546, -0.118511688, -0.087835149), rel=1e-6
+        (400, -0.111995343, -0.136094949, -0.088452061), rel=1e-6
     )
 
 

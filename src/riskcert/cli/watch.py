@@ -44,7 +44,7 @@ Id = Annotated[
 ]
 BurnIn = Annotated[
     int | None,
-    o.range_option("--burn-in", metavar="N", help="The rows that only set the guard (200)."),
+    o.range_option("--burn-in", metavar="N", help="The rows that only set the guard (100)."),
 ]
 
 

@@ -66,8 +66,21 @@ def check_vocabulary(
     table: Table, target: str, models: Sequence[str], classes: Sequence[object] | None
 ) -> None:
     """Stop if a model's predicted labels seem to be spelled differently from the target's."""
+    refuse_foreign(label_counts(table, target, models), target, models, classes)
+
+
+def label_counts(table: Table, target: str, models: Sequence[str]) -> Counter[tuple[str, str]]:
+    """What `refuse_foreign` needs: how often each column holds each label."""
     request = Request(labels=tuple(dict.fromkeys([target, *models])), stage=_STAGE)
-    counts = table.fold(request, _label_counts, operator.add)
+    return table.fold(request, _label_counts, operator.add)
+
+
+def refuse_foreign(
+    counts: Counter[tuple[str, str]],
+    target: str,
+    models: Sequence[str],
+    classes: Sequence[object] | None,
+) -> None:
     known = {label for column, label in counts if column == target}
     known = known if classes is None else set(map(canonical, classes))
     frequent = [key for key, count in counts.items() if count >= _MANY_ROWS]

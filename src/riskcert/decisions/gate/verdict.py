@@ -126,16 +126,16 @@ def _released(decision: "GateDecision") -> list[str]:
     ]
     if decision.margin:
         findings.append(f"That meets the demand that it be {_demand(decision)}.")
-    return [*findings, how_to_serve(decision.release, "the holdout")]
+    return [*findings, how_to_serve(decision.release, "any row of the holdout")]
 
 
-def how_to_serve(release: "Release", sample: str) -> str:
-    """`sample` names the rows that set the guard."""
+def how_to_serve(release: "Release", limit: str, far: str = "") -> str:
+    """The guard acts where the models disagree as `far` as on the row that set its `limit`."""
     if release.guard:
-        far = "more than" if release.guard.closed else "at least as much as"
+        far = far or ("more than" if release.guard.closed else "at least as much as")
         return (
             "Serve it through `apply`. Only the guarded predictor is certified: it keeps the "
-            f"incumbent's prediction where the models disagree {far} on any row of {sample}."
+            f"incumbent's prediction where the models disagree {far} on {limit}."
         )
     if release.requires_apply:
         return "Serve it through `apply`: the blend is certified, not its members."

@@ -145,7 +145,7 @@ def _exactly_normal(noise: Floats) -> Floats:
 def _rungs(trial: Trial, rows: Rows, updates: Sequence[Update], changes: list[Floats]) -> Rungs:
     reader, units = trial.reader, changes[0].size
     ranks = np.unique(np.geomspace(1, units, _RANKS if trial.limits else 1).round()).astype(np.intp)
-    limits, ties = np.zeros((2, ranks.size, len(rows.candidates)))
+    limits, ties, moved = np.zeros((3, ranks.size, len(rows.candidates)))
     lasting: dict[int, Ints] = {}  # For how many ranks each unit is below a limit, and up to it.
     for index in {index for update in updates for index, _ in update.ray if trial.limits}:
         reach = candidate_reach(reader, rows, index)
@@ -154,15 +154,16 @@ def _rungs(trial: Trial, rows: Rows, updates: Sequence[Update], changes: list[Fl
             np.maximum.at(reach, rows.groups, by_row)
         ordered = np.sort(reach)
         limits[:, index] = top = ordered[units - ranks]
-        ties[:, index] = 1 - ordered.searchsorted(top) / ordered.searchsorted(top, "right")
-        ties[:, index] *= ordered.searchsorted(top, "right") > 2
+        within = ordered.searchsorted(top, "right")
+        ties[:, index] = within - ordered.searchsorted(top)
+        moved[:, index] = within - ordered.searchsorted(0, "right")
         lasting[index] = np.array(
             [(-top).searchsorted(-reach), (-top).searchsorted(-reach, "right")]
         )
 
     trials = [
-        Trial.of(reader, trial.settings, Survey(1, top, tied, np.ones(top.size), np.zeros(0), None))
-        for top, tied in zip(limits, ties, strict=True)
+        Trial.of(reader, trial.settings, Survey(units, top, tied, moving, np.zeros(0), None))
+        for top, tied, moving in zip(limits, ties, moved, strict=True)
     ]
     frames = [list(each.measure(updates).frames.values()) for each in trials]
     closed = np.array([[frame.closed for frame in row] for row in frames])

@@ -116,7 +116,7 @@ class Plan:
         ]
         assumed = [
             "The holdout will be drawn like the pilot, for the same models.",
-            "The pilot is not part of the holdout, if it guides any choice but the size.",
+            "The pilot's rows stay out of the holdout, since they guide the choice of its size.",
             "These are forecasts. Only the gate gives a guarantee.",
         ]
         return Verdict(headline, findings, [self._listing()], assumed)

@@ -5,6 +5,8 @@ labels all along. It may never change what an earlier row meant.
 """
 
 import operator
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +15,12 @@ from riskcert.base import Floats, InputError
 from riskcert.data.labels import canonical, ordered_classes
 from riskcert.data.table import Chunk, Request, Table
 from riskcert.decisions.gate.classes import declared_classes, labels_in, self_evident
-from riskcert.decisions.gate.misreadings import class_sums, refuse_misordered
+from riskcert.decisions.gate.misreadings import (
+    class_sums,
+    label_counts,
+    refuse_foreign,
+    refuse_misordered,
+)
 from riskcert.decisions.gate.rows import Reader, shared_width
 from riskcert.decisions.gate.settings import Columns, Ranges, Settings
 from riskcert.losses import as_loss
@@ -22,13 +29,14 @@ from riskcert.losses.items import Mistakes
 _BITS = frozenset({"0", "1"})
 _SIGNS = frozenset({"-1", "1"})
 _EVERY_LABEL_SEEN = 100  # After this many rows, labels 0 and 1 alone mean two classes.
+_SPELLING_SETTLED = 2_000  # After this many rows, predicted labels are no longer tallied.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
     """`guesses` holds the kinds of prediction seen under the zero-one loss: "0", "1", "whole",
-    "fraction" and "text". `by_label` says that predictions are class labels. `moments` check
-    the order of the classes against the incumbent's predictions.
+    "fraction" and "text". `by_label` says that predictions are class labels. `moments` and
+    `spellings` are the running sums for checking the classes' order and the labels' spelling.
     """
 
     width: int | None = None
@@ -38,6 +46,7 @@ class Reading:
     classes: tuple[str, ...] | None = None
     by_label: bool = False
     moments: Floats | None = None
+    spellings: Mapping[tuple[str, str], int] | None = None
 
     def reader(self, columns: Columns, settings: Settings) -> Reader:
         loss = Mistakes() if self.by_label else as_loss(settings.loss)
@@ -58,11 +67,15 @@ class Reading:
         new = replace(self, width=width, names=names)
         if loss.target not in ("class", "sign"):
             return new
-        new = replace(new, labels=self.labels | labels_in(table, target))
         if loss.name == "zero_one" and not width:
             new = replace(new, guesses=self.guesses | _guesses(table, columns))
+        if "text" not in new.guesses:
+            new = replace(new, labels=self.labels | labels_in(table, target))
+        if new.guesses:
             new = replace(new, by_label=new._predicts_labels(settings, seen), classes=None)
-        if not new.by_label:
+        if new.by_label:
+            new = new._checked_spelling(table, columns, settings, seen)
+        else:
             declared = declared_classes(table, columns, settings, new.labels)
             new = replace(new, classes=ordered_classes(new.labels, width or 2, target, declared))
             if settings.classes is None:
@@ -104,6 +117,17 @@ class Reading:
         if classes := self.classes or new.classes:
             return self.guesses <= _BITS and all(classes[int(g)] == g for g in self.guesses)
         return True
+
+    def _checked_spelling(
+        self, table: Table, columns: Columns, settings: Settings, seen: int
+    ) -> "Reading":
+        if seen >= _SPELLING_SETTLED:
+            return replace(self, spellings=None)
+        target, models = str(columns.target), columns.models
+        counts = label_counts(table, target, models) + Counter(self.spellings)
+        refuse_foreign(counts, target, models, settings.classes)
+        rows = sum(count for (column, _), count in counts.items() if column == target)
+        return replace(self, spellings=dict(counts) if rows < _SPELLING_SETTLED else None)
 
     def _checked_direction(self, table: Table, columns: Columns) -> "Reading":
         classes, target, model = self.classes, str(columns.target), columns.incumbent

@@ -7,6 +7,7 @@ from functools import cached_property, reduce
 import numpy as np
 
 from riskcert.base import AssumptionError
+from riskcert.bounds.guard import coarse
 from riskcert.data.chunks import collected, joined, length, taken
 from riskcert.data.parallel import ordered_map
 from riskcert.data.table import Chunk, Table
@@ -17,6 +18,13 @@ from riskcert.decisions.gate.survey import candidate_reach
 from riskcert.decisions.watch.book import Book
 from riskcert.decisions.watch.reading import Reading
 from riskcert.decisions.watch.repeats import Memory
+
+HEADROOM = 2.0
+"""A guard's limit is this many times the largest reach in the burn-in.
+
+Much of a gain can lie in the few rows where the models disagree most, and a wider range costs a
+stream little.
+"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +109,8 @@ class State:
         spent = self.differing + np.cumsum(differs) - differs < self.burn_in
         if chunk.groups is not None:
             spent = np.isin(chunk.groups, chunk.groups[spent])
-        limits = tuple(np.maximum(reach[:, spent].max(axis=1).tolist(), self.limits or 0).tolist())
+        widest = coarse(HEADROOM * reach[:, spent].max(axis=1).astype(float))
+        limits = tuple(np.maximum(widest.tolist(), self.limits or 0).tolist())
         differing = self.differing + int(differs[spent].sum())
         state = replace(
             self,

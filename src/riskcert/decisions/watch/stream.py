@@ -12,7 +12,7 @@ from riskcert.decisions.watch.result import WatchDecision
 from riskcert.decisions.watch.state import State
 from riskcert.losses import Loss, as_loss
 
-BURN_IN = 200
+BURN_IN = 100
 _HISTORY_SPACING = 1.03
 
 

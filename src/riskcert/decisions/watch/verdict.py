@@ -76,7 +76,10 @@ def _better(decision: "WatchDecision") -> list[str]:
     findings = [f"Its {decision.quantity} on the population is proved {size}, {_basis(decision)}."]
     if decision.margin:
         findings.append(f"That meets the demand that it be {_demand(decision)}.")
-    return [*findings, how_to_serve(decision.release, "the burn-in")]
+    return [
+        *findings,
+        how_to_serve(decision.release, "any row of the burn-in", "over twice as much as"),
+    ]
 
 
 def _worse(decision: "WatchDecision") -> list[str]:
