@@ -27,6 +27,13 @@ def gate_power(population, rows, **options):
         ("blend", "log", ["equal"], {}, {}),
         ("as_is", "brier", ["better"], {}, {"relative_margin": -0.05}),
         ("as_is", "brier", ["better"], {"sample_weight": 1.0 + ROW % 4}, {"max_weight": 4}),
+        (
+            "as_is",
+            "brier",
+            ["better"],
+            {"sample_weight": 1.0 + ROW % 4},
+            {"max_weight": 4, "relative_margin": 0.03},
+        ),
         ("guarded", "log", ["better"], {"sample_weight": 1.0 + ROW % 4}, {}),
         ("as_is", "brier", ["better"], {"slices": ROW % 3}, {"slice_margin": 0.0}),
         ("as_is", "brier", ["better"], {"slices": np.minimum(ROW % 100, 8)}, {}),

@@ -3,11 +3,13 @@
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
+from filelock import FileLock
 from populations import classification
 
 import riskcert as rc
@@ -194,6 +196,15 @@ def test_runs_at_once_take_turns(look):
     for process in [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(3)]:
         assert_counted(json.loads(process.communicate()[0]), 1500)
     assert_counted(look("log.csv"), 1500)
+
+
+def test_a_run_waits_for_the_one_that_holds_the_state(look):
+    ROWS.write_csv("log.csv")
+    with ThreadPoolExecutor() as pool, FileLock(Path("state.json.lock").resolve()):
+        waiting = pool.submit(look, "log.csv")
+        assert not wait([waiting], timeout=0.5).done
+        assert not Path("state.json").exists()
+    assert_counted(waiting.result(), 1500)
 
 
 def test_a_run_that_dies_before_saving_loses_no_row(look, monkeypatch):

@@ -14,7 +14,7 @@ from riskcert.base import Bools, Floats, Interval, Ints
 from riskcert.bounds.dirichlet import rough_radius
 from riskcert.bounds.guard import CLOSED_SHARE, closed_limit, uncovered_share
 from riskcert.bounds.summary import Summary
-from riskcert.decisions.gate.evidence import SLIVER
+from riskcert.decisions.gate.evidence import SLIVER, quotient_upper
 from riskcert.decisions.plan.pilot import SAMPLES, Pilot
 
 MOST_UNITS = 1e10
@@ -83,8 +83,7 @@ class Forecast:
         if relative and measured.baseline:
             most = ranges.values.magnitude * ranges.weight
             risk = _rough_interval(measured.baseline, most, n, level)
-            low = max(weight.low, 1e-300)
-            margin = relative * (risk.high / low if relative > 0 else risk.low / weight.high)
+            margin = quotient_upper(relative * (risk.high if relative > 0 else risk.low), weight)
         if margin <= 0:
             return np.array([-margin * weight.low])
         uncovered = [uncovered_share([1] * g, math.ceil(n), level) for g in pilot.rungs.guards]

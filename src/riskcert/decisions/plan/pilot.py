@@ -179,6 +179,7 @@ def _rungs(trial: Trial, rows: Rows, updates: Sequence[Update], changes: list[Fl
     count, *totals_by_power = np.where(closed, sums[1], sums[0])
     mean, square, cube = totals_by_power / np.maximum(count, 1)
     deviation = np.sqrt(np.maximum(square - mean**2, 0.0))
+    third = cube - 3 * mean * square + 2 * mean**3
     return Rungs(
         ranks=ranks,
         covered=Moments(
@@ -186,7 +187,7 @@ def _rungs(trial: Trial, rows: Rows, updates: Sequence[Update], changes: list[Fl
             mean=mean,
             deviation=deviation,
         ),
-        skewness=(cube - 3 * mean * square + 2 * mean**3) / np.maximum(deviation**3, 1e-300),
+        skewness=np.divide(third, deviation**3, out=0 * third, where=deviation**3 > 0),
         low=np.array([[frame.change.low for frame in row] for row in frames]),
         high=np.array([[frame.change.high for frame in row] for row in frames]),
         level=np.array([list(map(each.deciding_level, updates)) for each in trials]),
