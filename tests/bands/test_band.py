@@ -217,6 +217,11 @@ def test_what_no_band_covers_is_refused():
         rc.band(rows, 0.5)
     with pytest.raises(rc.InputError, match="groups"):
         rc.band(remade(rows, groups=np.arange(500)), ball, method="bernstein")
+    steep = rc.LinearProblem(
+        rows.X, rows.y > 0, rows.theta, "poisson", norm_bound=50, target_range=(0, 1)
+    )
+    with pytest.raises(rc.InputError, match="Rescale"):
+        rc.band(steep, ball)
     wide = rc.LinearProblem(sparse.eye(3, 5000), [0, 1, 1], np.zeros(5000), norm_bound=1)
     with pytest.raises(rc.InputError, match="4,096"):
         rc.band(wide, ball)

@@ -172,7 +172,7 @@ def test_second_moments_and_cuts_cover_rows_that_the_sample_may_lack():
     """Each of eight axes holds a row of length 1 with probability 0.01; the other rows are 0."""
     rng, misses = np.random.default_rng(0), np.zeros(4)
     for counts in rng.multinomial(400, [0.01] * 8 + [0.92], 300)[:, :8]:
-        moments = pac_bayes.SecondMoments.of(np.diag(counts / 400), 1, 1, 400, 0.1)
+        moments = pac_bayes.SecondMoments.of(np.diag(counts / 400), 1, 1, 400, 0.1, 2.0)
         cut = pac_bayes.sample_cut(1.0 * (np.arange(400) < counts[0]), 1.0, 400, 0.1)
         least, beyond = np.diag(moments.matrix).min(), 0.01 * (1 - cut.at)
         misses += [least < 0.01 or moments.trace < 0.08, cut.beyond < beyond, least < 0.03, 0]

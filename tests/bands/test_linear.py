@@ -95,6 +95,7 @@ def test_a_mapped_file_is_not_copied(tmp_path):
         ({"norm_bound": -1}, InputError, "positive"),
         ({"theta": theta[None]}, InputError, "ravel"),
         ({"theta": changed(theta, 0, np.nan)}, InputError, "theta"),
+        ({"X": pd.DataFrame(X), "y": pd.Series(y)[::-1]}, InputError, "different order"),
         ({"y": y[1:]}, InputError, r"\(600,\)"),
         ({"y": changed(y, 8, np.nan)}, InputError, "row 8"),
         ({"y": changed(y, 8, 2)}, InputError, "2 classes"),

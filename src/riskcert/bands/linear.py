@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from riskcert.bands import inputs
 from riskcert.bands.inputs import Matrix
 from riskcert.base import AssumptionError, Bools, Floats, InputError, Interval, Ints, as_interval
+from riskcert.data.arrays import check_aligned
 from riskcert.losses import Loss, as_loss
 from riskcert.losses.base import Targets
 
@@ -46,6 +47,7 @@ class LinearProblem:
         max_weight: float | None = None,
         classes: Sequence[Any] | None = None,
     ) -> None:
+        check_aligned({"X": X, "y": y, "groups": groups, "sample_weight": sample_weight})
         self._source = inputs.matrix(X)
         self._rows: Ints | None = None
         n, features = self._source.shape
@@ -112,12 +114,13 @@ class LinearProblem:
         part.weights = None if self.weights is None else self.weights[rows]
         return part
 
-    def chunks(self, width: int = 1) -> Iterator[Self]:
+    def chunks(self, width: int = 1, least: int = 0) -> Iterator[Self]:
         """Consecutive runs of whole units, each with its features in memory as float64.
 
-        `width` is how many numbers per row the caller will hold at once.
+        `width` is how many numbers per row the caller will hold at once; a run has about
+        `least` rows even if they outgrow the cache.
         """
-        size = max(self._chunk_rows(width) * self.units // max(self.n, 1), 1)
+        size = max(max(self._chunk_rows(width), least) * self.units // max(self.n, 1), 1)
         for start in range(0, self.units, size):
             part = self.take(slice(start, start + size))
             part._source, part._rows = part.X.astype(float, copy=False), None

@@ -55,7 +55,7 @@ class PlanarBand(ConvexBand):
         self._k, span = region.dimension(problem.d), region.span(problem.d)
         self._plane = np.zeros((problem.d, 2))
         self._plane[:, : self._k] = np.eye(problem.d) if span is None else span
-        self._norm_bound = problem.declared_norm_bound()
+        self._norm_bound, self._tiny = problem.declared_norm_bound(), 2.0**-40 * self.reach
         self._gradient_bound = self._norm_bound * problem.slope_bound(0.0)
         self._swing = curvature.slope_swing(problem, self.radius)
         self._most_curvature = curvature.curvature_bound(problem, problem.score_range(self.radius))
@@ -147,6 +147,7 @@ class PlanarBand(ConvexBand):
         # The remainder's slope within the cell is at most `steepest`, and `slope` on average.
         meeting, passed = self._density.around(centres / self.radius, corner / self.radius)
         slope, steepest = self._bending * outermost + passed, swing * self._longest_row
+        # The variance that the choice of corner adds is at most `jitter`.
         wander = side / 2 if self.problem.theta.ndim == 1 else corner
         jitter = slope * steepest * wander**2
         seen, error = steepest * outermost, 2.0**-40 * square
@@ -162,9 +163,10 @@ class PlanarBand(ConvexBand):
                 cube=cube + 3 * most_gap * square + 4 * seen * jitter,
                 top=top,
                 depth=mean + 2 * corner * slope,
-                headroom=headroom + 2.0**-40 * self.reach * length,
+                headroom=headroom + self._tiny * length,
             )
 
+        # `rise` and `sag` bound how far the corners lie above the step, and the tangent below.
         rise = self._bending * side**2 / 8 + meeting * side / 4
         possible = swing * self._norm_bound
         above = shape(rise, steepest * wander, seen, possible * outermost)

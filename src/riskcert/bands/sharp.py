@@ -11,7 +11,7 @@ import numpy as np
 
 from riskcert.bands.base import Band
 from riskcert.bands.linear import LinearProblem
-from riskcert.base import AssumptionError, Floats, Interval
+from riskcert.base import AssumptionError, Floats, InputError, Interval
 from riskcert.bounds.dirichlet import dirichlet_upper
 from riskcert.bounds.summary import Summary
 from riskcert.data.parallel import ordered_map
@@ -24,6 +24,7 @@ Totals = Callable[[slice], Floats]
 
 _WEIGHT_SHARE = 0.04
 _BLOCK_VALUES = 1 << 15
+_EXTREME = 1e30
 _NEGLIGIBLE = 1e-60
 """A step that cannot change a loss by more keeps its trivial bounds, lest its moments underflow."""
 
@@ -164,7 +165,14 @@ class ConvexBand(SharpBand):
     @functools.cached_property
     def reach(self) -> float:
         """The most that a step of unit length can change the loss of any row."""
-        return self.problem.declared_norm_bound() * self.problem.slope_bound(self.radius)
+        length, slope = self.problem.declared_norm_bound(), self.problem.slope_bound(self.radius)
+        if not all(1 / _EXTREME < size < _EXTREME for size in (length, slope, self.radius)):
+            raise InputError(
+                f"`norm_bound` ({length:g}), the loss's steepest slope ({slope:g}) and the radius "
+                f"({self.radius:g}) must lie between {1 / _EXTREME:g} and {_EXTREME:g}, or moments "
+                "overflow. Rescale the features, or choose a smaller region."
+            )
+        return length * slope
 
     def _most(self, steps: Floats) -> Floats:
         return self.reach * lengths(steps)

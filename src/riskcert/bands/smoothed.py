@@ -65,18 +65,20 @@ class SmoothedBand(ConvexBand):
                 f"{frame.size:,}. Narrow the region with Ball(radius, basis=...), or use safe_step."
             )
         n, most, levels = problem.units, self.reach**2, self.spending
-        parts = ordered_map(self._summarize, problem.chunks(frame.size * frame.blocks // 8))
-        summary = functools.reduce(_Summary.merged, parts)
+        chunks = problem.chunks(
+            1 if frame.span is None else frame.size * frame.blocks, 2 * frame.size
+        )
+        summary = functools.reduce(_Summary.merged, ordered_map(self._summarize, chunks))
         self._curvature = curvature.curvature_bound(problem, self._scores_seen(summary.longest_row))
 
         values, self._axes = np.linalg.eigh(summary.grams[0] / n)
         values = np.maximum(values, 0.0) + 2.0**-40 * values[-1] + 2.0**-100 * most
         total, long = values.sum(), self._axes.T @ summary.grams[1] @ self._axes / n
         above = {
-            at: SecondMoments.of(mean, most, most * frame.blocks, n, levels[event])
-            for at, mean, event in [
-                (0.0, np.diag(values), "second moments"),
-                (_LONG * self.reach, long, "second moments of long rows"),
+            at: SecondMoments.of(mean, most, most * frame.blocks, n, levels[event], tilt)
+            for at, mean, event, tilt in [
+                (0.0, np.diag(values), "second moments", 0.6),
+                (_LONG * self.reach, long, "second moments of long rows", 2.0),
             ]
         }
         near = pac_bayes.sample_cut(summary.largest_sizes, self.reach, n, levels["longest rows"])

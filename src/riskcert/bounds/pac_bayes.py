@@ -12,12 +12,11 @@ import numpy as np
 from riskcert.base import Floats
 from riskcert.bounds.dirichlet_moments import cubic_coefficient
 
-STAKE = 0.95
+STAKE = 0.9
 """The largest share of the wealth that one unit can cost (ν). Values beyond it are clipped."""
 
 _CUBIC = float(cubic_coefficient(STAKE))
 _QUADRATIC = 0.5 + _CUBIC * STAKE
-_TILT = 2.0
 
 _RANKS = 2 ** np.arange(10)
 _RANK_SHARES = np.array([0.55] + [0.05] * 9)
@@ -99,14 +98,17 @@ class SecondMoments(NamedTuple):
     trace: float
 
     @classmethod
-    def of(cls, mean: Floats, most: float, most_trace: float, n: int, alpha: float) -> Self:
+    def of(
+        cls, mean: Floats, most: float, most_trace: float, n: int, alpha: float, tilt: float
+    ) -> Self:
         """Chernoff's bounds, which hold together with probability 1 − alpha.
 
-        `mean` is the sample mean of n i.i.d. matrices between 0 and `most`·I.
+        `mean` is the sample mean of n i.i.d. matrices between 0 and `most`·I. A small `tilt`
+        inflates it less, and allows more for what the sample lacks.
         """
         size, trace = len(mean), float(np.trace(mean))
         unseen = most * math.log(size / (0.8 * alpha)) / n + 2.0**-40 * trace
-        matrix = (_TILT * mean + unseen * np.eye(size)) / -math.expm1(-_TILT)
+        matrix = (tilt * mean + unseen * np.eye(size)) / -math.expm1(-tilt)
         unseen = most_trace * -math.log(0.2 * alpha) / n
         return cls(matrix, trace + unseen + math.sqrt(unseen) * math.sqrt(unseen + 2 * trace))
 
