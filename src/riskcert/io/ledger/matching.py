@@ -18,8 +18,8 @@ def accounts_of(
     elif shared and not rows.name:
         numbers, certain = shared, False
         notes.append(
-            f"These rows share ids or groups with {_names(book, shared)}, so they draw on the same "
-            "alpha. If they are unrelated and only numbered alike, name them with `holdout`."
+            f"These rows share ids or groups with {_names(book, shared)}, so they draw on the "
+            "same alpha. If they are unrelated and only numbered alike, name them with `holdout`."
         )
     elif not numbers:
         numbers = [book.open(alpha, blind)]
@@ -27,7 +27,7 @@ def accounts_of(
             _carry_over(book, rows, shared, numbers[0])
             notes.append(
                 f"These rows share ids or groups with {_names(book, shared)}. Their new name is "
-                "taken to mean that they are unrelated; if they are not, the guarantee does not hold."
+                "taken to mean that they are unrelated; if not, the guarantee does not hold."
             )
     for number in numbers:
         book.account(number).check(alpha, blind)
