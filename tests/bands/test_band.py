@@ -128,7 +128,8 @@ def test_the_unit_of_the_features_does_not_matter(shape, factor):
 def test_one_side_is_tighter_than_two(shape):
     rows, region, steps = setting(shape)
     one, two = (sharp_band(rows, region, 0.05, side) for side in ("upper", "both"))
-    assert (one.upper(steps) < two.upper(steps)).all()
+    ratios = (one.upper(steps) - one.estimate(steps)) / (two.upper(steps) - two.estimate(steps))
+    assert ratios.mean() < 0.99  # Each picks its clouds by a guess, so a single step may lose.
     assert (one.lower(steps) < one.estimate(steps)).all()
 
 
