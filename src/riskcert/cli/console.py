@@ -12,6 +12,7 @@ _FLAGS = {
     "slices": "--slice",
     "sample_weight": "--weight",
     "apply": "riskcert apply",
+    "plan": "riskcert plan",
     "ids": "--id",
     "blend=True": "--blend",
     "blind=True": "--blind",

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from riskcert.decisions.gate.lattice import Update
 from riskcert.decisions.gate.release import mix
 from riskcert.decisions.gate.rows import Reader, Rows, check_range
 from riskcert.decisions.gate.settings import MOST_SLICES
-from riskcert.decisions.gate.survey import candidate_reach
+from riskcert.decisions.gate.survey import candidate_reach, mark_of
 
 Scope = tuple[str, str] | None
 """A slice, as its column and value, or None for the whole holdout."""
@@ -85,11 +85,12 @@ class Measure:
     baseline: bool = False
     by_slice: bool = False
     frozen: bool = False
+    marks: tuple[Floats | None, ...] = ()
 
     def __call__(self, chunk: Chunk) -> dict[Scope, Measured]:
         rows = self.reader.rows(chunk)
         scopes = self.scopes(rows)
-        outside = cache(lambda index, limit: _at_limit(self.reader, rows, index, limit))
+        outside = cache(partial(self._at_limit, rows))
         before, changes = self.changes(rows)
 
         tallies: dict[Scope, dict[Update, Tally]] = {scope: {} for scope in scopes}
@@ -132,6 +133,13 @@ class Measure:
             return self._change(rows, blend, before, update, frame)
 
         return before, (change(*pair) for pair in self.frames.items())
+
+    def _at_limit(self, rows: Rows, index: int, limit: float) -> np.ndarray | None:
+        marks = self.marks[index] if self.marks else None
+        if marks is not None and not any((mark_of(rows) == mark).any() for mark in marks):
+            return None
+        mask = candidate_reach(self.reader, rows, index) >= limit
+        return mask if mask.any() else None
 
     def _losses(self, rows: Rows, focused: Floats, name: str) -> Floats:
         values = self.reader.loss.focused_value(rows.y, focused)
@@ -219,11 +227,6 @@ def _check_slices(count: int) -> None:
             f"The `slices` have at least {count:,} values in all, and the limit is "
             f"{MOST_SLICES:,}. Slice by a coarser column."
         )
-
-
-def _at_limit(reader: Reader, rows: Rows, index: int, limit: float) -> np.ndarray | None:
-    mask = candidate_reach(reader, rows, index) >= limit
-    return mask if mask.any() else None
 
 
 def _loosened(allowed: Interval, slack: float = 0.0) -> Interval:

@@ -180,7 +180,7 @@ class GateDecision(PredictionDecision):
 
     @cached_property
     def rows_needed(self) -> float:
-        """About how many rows would give some update an 80% chance, if the estimates are right."""
+        """About how many rows give some update an 80% chance overall, were the estimates true."""
         return self._trial.units_needed() * self.n / self.units
 
     def verdict(self) -> Verdict:

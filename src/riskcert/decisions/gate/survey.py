@@ -10,11 +10,16 @@ from riskcert.decisions.gate.release import reach_of
 from riskcert.decisions.gate.rows import Reader, Rows
 from riskcert.decisions.gate.sketch import Sketch
 
+_MOST_MARKS = 8
+
 
 @dataclass(frozen=True)
 class Survey:
     """`limits` holds each candidate's largest reach, `ties` how many rows have it, and
     `moved` how many have any reach.
+
+    `marks` holds, for each candidate, the incumbent's predictions on the rows at the limit, or
+    None if those are many. A later pass need not compute reaches in a chunk without them.
 
     `totals` holds the total weight and then each model's total loss; it goes with `sketch`.
     """
@@ -25,6 +30,7 @@ class Survey:
     moved: Floats
     totals: Floats
     sketch: Sketch | None
+    marks: tuple[Floats | None, ...] = ()
 
     def __add__(self, other: "Survey") -> "Survey":
         limits = np.maximum(self.limits, other.limits)
@@ -35,27 +41,46 @@ class Survey:
             self.moved + other.moved,
             self.totals + other.totals,
             self.sketch + other.sketch if self.sketch and other.sketch else None,
+            tuple(
+                _joined([side.marks[i] for side in (self, other) if side.limits[i] == limits[i]])
+                for i in range(len(self.marks))
+            ),
         )
+
+
+def _joined(marks: list[Floats | None]) -> Floats | None:
+    known = [values for values in marks if values is not None]
+    few = len(known) == len(marks) > 0 and sum(map(len, known)) <= _MOST_MARKS
+    return np.concatenate(known) if few else None
 
 
 def survey(reader: Reader, blend: bool, chunk: Chunk) -> Survey:
     rows, loss = reader.rows(chunk), reader.loss
     limits, ties, moved = np.zeros((3, len(rows.candidates)))
+    marks: tuple[Floats | None, ...] = ()
     if reader.ranges.guarded:
         for index in range(len(rows.candidates)):
             reach = candidate_reach(reader, rows, index)
             limits[index] = limit = reach.max()
-            ties[index] = np.count_nonzero(reach == limit)
+            at_limit = np.flatnonzero(reach == limit)
+            ties[index] = at_limit.size
+            marks += (_joined([mark_of(rows)[at_limit]]),)
             moved[index] = np.count_nonzero(reach > 0)
     if not blend:
-        return Survey(len(rows.y), limits, ties, moved, np.zeros(0), None)
+        return Survey(len(rows.y), limits, ties, moved, np.zeros(0), None, marks)
     weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
     if rows.groups is not None:
         weights = weights / np.bincount(rows.groups)[rows.groups]
     focused = [loss.focus(rows.y, values) for values in (rows.incumbent, *rows.candidates)]
     losses = (np.einsum("i,i", weights, loss.focused_value(rows.y, values)) for values in focused)
     totals = np.array([weights.sum(), *losses])
-    return Survey(len(rows.y), limits, ties, moved, totals, Sketch.of(weights, rows.y, focused))
+    return Survey(
+        len(rows.y), limits, ties, moved, totals, Sketch.of(weights, rows.y, focused), marks
+    )
+
+
+def mark_of(rows: Rows) -> Floats:
+    return rows.incumbent if rows.incumbent.ndim == 1 else rows.incumbent[:, 0]
 
 
 def candidate_reach(reader: Reader, rows: Rows, index: int) -> np.ndarray:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from riskcert.base import InputError, Interval
+from riskcert.base import Floats, InputError, Interval
 from riskcert.bounds.guard import ceiling
 from riskcert.decisions.gate.evidence import Evidence, mean_interval, quotient_upper
 from riskcert.decisions.gate.lattice import Lattice, Update
@@ -54,6 +54,7 @@ class Trial:
     lattice: Lattice
     limits: Mapping[int, float]
     tied: frozenset[int]
+    marks: tuple[Floats | None, ...] = ()
     evidence: dict[Update, Evidence] = field(default_factory=dict)
     rows: int = 0
     units: int = 0
@@ -69,7 +70,8 @@ class Trial:
         if survey is None or not reader.ranges.guarded:
             return cls(reader, settings, lattice, {}, frozenset())
         tied = frozenset(np.flatnonzero(2 * survey.ties > survey.moved).tolist())
-        return cls(reader, settings, lattice, dict(enumerate(survey.limits.tolist())), tied)
+        limits = dict(enumerate(survey.limits.tolist()))
+        return cls(reader, settings, lattice, limits, tied, survey.marks)
 
     @property
     def live(self) -> list[int]:
@@ -83,6 +85,7 @@ class Trial:
             finest=self.settings.alpha * (1e-3 if self.settings.blend else 1.0) / len(self.names),
             baseline=bool(self.settings.relative_margin) and not by_slice,
             by_slice=by_slice,
+            marks=self.marks,
         )
 
     def record(self, measured: Measured) -> None:

@@ -177,7 +177,9 @@ def _retained(decision: "GateDecision") -> list[str]:
     worse = [name for name, bounds in decision.candidates.items() if bounds.proved_worse]
     if worse:
         findings.append(f"Proved worse than the incumbent: {_some(worse)}.")
-    if math.isfinite(decision.rows_needed):
+    if math.isfinite(decision.rows_needed) and trial.settings.slice_margin is not None:
+        findings.append("More rows may settle it; `plan` estimates how many the slices need.")
+    elif math.isfinite(decision.rows_needed):
         more = max(decision.rows_needed - decision.n, 0.1 * decision.n, 10)
         findings.append(
             f"If the holdout's estimates are right, about {float(f'{more:.2g}'):,.0f} more rows "
