@@ -28,14 +28,14 @@ def ours(**options) -> Method:
 def _held_out_changes(problem: rc.LinearProblem, ball: rc.Ball, ranged: bool):
     """A step fitted to half of the rows by riskcert's own learner, and its changes on the rest.
 
-    The step is the middling one: a plain refit would need several times as many rows. A test
+    The step is shortened, since a plain refit would need several times as many rows. A test
     that ignores the range gets a learner that ignores it too.
     """
     half = problem.n // 2
     pilot = problem.take(slice(half))
     envelope = Envelope.declared(problem) if ranged else Envelope.around(pilot, half)
     learner = Learner(problem, ball, envelope, half if ranged else 10 * half).study(pilot)
-    step = learner.ladder(learner.propose())[1]
+    step = learner.fit_in(0.55 * learner.propose().cautious)
     most = problem.slope_bound(ball.radius) * problem.norm_bound * float(np.linalg.norm(step))
     return problem.take(slice(half, None)).changes(step[None])[0], most * (1 + 1e-6)
 

@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from coverage_checks import assert_covers
+from coverage_checks import assert_caught, assert_covers
 from scipy import sparse, special
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyClassifier
+from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import (
     LinearRegression,
@@ -128,6 +130,72 @@ def test_a_challenger_that_memorises_noise_is_not_released():
     assert_covers(released, 60, 0.05)
 
 
+def test_a_sorted_file_does_not_bias_the_rows_that_certify(monkeypatch):
+    """Labels are fair coins, so the two models are equally good."""
+    old, new = (
+        DummyClassifier(strategy="constant", constant=c).fit([[0], [0]], [0, 1]) for c in (0, 1)
+    )
+    n = max(range(100, 400), key=lambda n: ones_dealt(n) / n**0.5)
+
+    def releases():
+        ones = np.random.default_rng(0).binomial(n, 0.5, 50)
+        model = SafeUpdateClassifier(old, challenger=new, loss="zero_one", margin=-1e-9)
+        return sum(model.fit(np.zeros((n, 1)), np.arange(n) < k).decision_.released for k in ones)
+
+    assert_covers(releases(), 50, 0.05)
+    monkeypatch.setattr("riskcert.sklearn.update.shuffler", lambda *_: np.random.default_rng(0))
+    assert_caught(releases(), 50, 0.05)
+
+
+def ones_dealt(n):
+    """How far one fixed shuffle favours the first half of a file in the rows that certify."""
+    certifying = np.flatnonzero(np.random.default_rng(0).permutation(n) >= np.ceil(0.6 * n))
+    return np.sign(n / 2 - certifying).sum()
+
+
+class Capped(LinearRegression):
+    def predict(self, X):
+        return np.minimum(super().predict(X), 7)
+
+
+def test_a_model_that_bends_beyond_the_first_rows_is_not_taken_for_linear():
+    old, (X, y) = Capped().fit(*draw_numbers(200, 0)), draw_numbers(500, 1)
+    order = np.argsort(y)
+    assert SafeUpdateRegressor(old).fit(X[order], y[order]).challenger_ is not None
+
+
+def test_a_floor_on_the_log_loss_is_honoured():
+    new = SafeUpdateClassifier(stale(LogisticRegression()), loss="log:0.1").fit(*draw(500, 1))
+    assert new.decision_.release.loss.name == "log:0.1"
+
+
+def test_one_class_cannot_end_training_early():
+    new = SafeUpdateClassifier(stale(DecisionTreeClassifier())).fit(draw(200, 1)[0], ["ant"] * 200)
+    assert (new.decision_.released, new.decision_.n) == (False, 0)
+
+
+def test_a_failed_refit_leaves_no_certificate_behind():
+    X, y = draw(1000, 1)
+    new = SafeUpdateClassifier(stale(GaussianNB())).fit(X, y)
+    with pytest.raises(InputError, match="hinge"):
+        new.set_params(loss="hinge").fit(X[:20], y[:20])
+    with pytest.raises(NotFittedError):
+        new.predict(X)
+
+
+def test_labels_indexed_in_another_order_than_the_rows_are_refused():
+    X, y = draw(100, 1)
+    with pytest.raises(InputError, match="different order"):
+        SafeUpdateClassifier(stale(GaussianNB())).fit(pd.DataFrame(X), pd.Series(y)[::-1])
+
+
+@pytest.mark.parametrize("blend", [False, True])
+def test_a_pickle_holds_no_features_or_targets(blend):
+    old, (X, y) = LinearRegression().fit(*draw_numbers(200, 0, slope=0.2)), draw_numbers(300, 1)
+    saved = pickle.dumps(SafeUpdateRegressor(old, challenger=old if blend else None).fit(X, y))
+    assert not any(value.tobytes() in saved for value in np.append(X, y))
+
+
 def test_groups_are_not_divided_between_training_and_certifying():
     rng = np.random.default_rng(0)
     X, y = (np.repeat(a, 10, axis=0) for a in (rng.random((200, 3)), rng.integers(2, size=200)))
@@ -239,6 +307,8 @@ def test_a_stale_regressor_improves(model, options, loss, steps):
         ({}, ["ant", "yak"], "yak"),
         ({"holdout": 1.0}, ["ant", "bee"], "holdout"),
         ({"loss": "hinge"}, ["ant", "bee"], "hinge"),
+        ({"loss": "absolute"}, ["ant", "bee"], "not for a classifier"),
+        ({"challenger": LinearRegression()}, ["ant", "bee"], "is a regressor"),
         ({"alpha": 5}, ["ant", "bee"], "alpha"),
     ],
 )

@@ -56,6 +56,20 @@ def test_checkpoints_that_are_no_better_pass_at_most_at_alpha(options):
     assert_caught(heedless, 100, 0.2)
 
 
+def test_frames_of_class_probabilities_keep_the_order_that_they_name():
+    y = np.where(Y > -0.6, "a", "b")
+    old, *new = (pd.DataFrame({"b": np.full(len(y), p), "a": 1 - p}) for p in (0.7, 0.45, 0.2, 0.6))
+    decision = rc.safe_stop(y, old, new, "brier")
+    assert decision.passed == (0, 1)
+    assert decision.estimate == pytest.approx(0.16 - 0.41, abs=0.02)
+
+
+def test_an_incumbent_indexed_in_another_order_is_refused():
+    y = pd.Series(Y)
+    with pytest.raises(rc.InputError, match="different order"):
+        rc.safe_stop(y, y[::-1], constant(0.0), **OPTIONS)
+
+
 def test_an_error_names_the_checkpoint_and_only_remedies_that_exist():
     with pytest.raises(rc.AssumptionError, match=r"(?s)checkpoint 'first'.*max_change") as caught:
         rc.safe_stop(Y, Y, {"first": -Y}, "absolute")

@@ -5,7 +5,8 @@ import pytest
 from coverage_checks import assert_caught, assert_covers
 
 import riskcert as rc
-from riskcert.decisions.step import path, progressive
+from riskcert.decisions.step import path, progressive, trial
+from riskcert.decisions.step.shuffle import shuffler_for
 from riskcert.decisions.step.trial import Trial
 
 ALPHA = 0.2  # A high level makes few trials telling.
@@ -32,6 +33,24 @@ def test_both_bounds_cover_where_every_change_is_zero(coin, region, method, monk
         assert_covers(count, 150, ALPHA)
     monkeypatch.setattr(Trial, "level", 1.0)
     assert_caught(misses(coin, decide, 150)[0], 150, ALPHA)
+
+
+def test_the_default_seed_covers_at_a_size_that_one_fixed_shuffle_deals_unevenly(coin, monkeypatch):
+    def decide(seed):
+        return rc.safe_step(coin.draw(185, seed), BALL, method="split")
+
+    for count in misses(coin, decide, 60):
+        assert_covers(count, 60, 0.05)
+    monkeypatch.setattr(trial, "shuffler_for", lambda _, rng: np.random.default_rng(rng))
+    assert_caught(misses(coin, decide, 60).max(), 60, 0.05)
+
+
+def test_the_shuffle_depends_on_the_rows_but_not_on_their_order(stale):
+    problem = stale("log", features=40).draw(300)
+    reordered = problem.take(np.random.default_rng(0).permutation(300))
+    shifted = rc.LinearProblem(problem.X / 3, problem.y, problem.theta)
+    first, second, third = (shuffler_for(p, 0).random() for p in (problem, reordered, shifted))
+    assert first == second != third
 
 
 def test_the_progressive_lower_bound_would_be_caught_if_narrowed(coin, monkeypatch):

@@ -46,3 +46,9 @@ def test_max_steps_is_kept_and_checked(stale):
     assert len(rc.safe_path(problem, rc.Ball(1.0), max_steps=1).thetas) == 2
     with pytest.raises(rc.InputError, match="max_steps"):
         rc.safe_path(problem, rc.Ball(1.0), max_steps=0)
+
+
+def test_a_stop_within_rounding_is_not_proved():
+    problem = rc.LinearProblem(np.ones((2000, 1)), np.arange(2000) < 1600, [0], "log", norm_bound=1)
+    path = rc.safe_path(problem, rc.Finite([[1.0], [3e-16], [1e-15]]))
+    assert path.thetas.tolist() == [[0], [1]]

@@ -107,7 +107,10 @@ def test_sparse_and_dense_features_agree(stale, features, classes, guard):
     assert np.allclose(decisions[0].apply(pd.DataFrame(X)), decisions[1].apply(sparse.csc_array(X)))
 
 
-def test_a_guarded_step_does_not_depend_on_the_units_of_the_features(stale):
+def test_a_guarded_step_does_not_depend_on_the_units_of_the_features(stale, monkeypatch):
+    monkeypatch.setattr(
+        "riskcert.decisions.step.trial.shuffler_for", lambda _, rng: np.random.default_rng(rng)
+    )
     rows, units = stale("log"), np.array([1e-4, 1.0, 1e3, 1e6])
     scores = [
         rc.safe_step(
@@ -237,10 +240,25 @@ def test_missing_declarations_offer_the_remedy(stale):
             )
 
 
-def test_the_certifying_rows_cannot_also_be_the_proposal_rows(stale):
+@pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)])
+def test_the_certifying_rows_cannot_also_be_the_proposal_rows(stale, order):
     problem = stale("log").draw(50)
     with pytest.raises(rc.InputError, match="rows that would certify"):
-        rc.safe_step(problem, BALL, proposal=(problem.X.copy(), problem.y))
+        rc.safe_step(problem, BALL, proposal=(problem.X[order].copy(), problem.y[order]))
+
+
+def test_proposal_rows_serve_a_multiclass_error_rate(stale):
+    rows = stale("zero_one", 3)
+    assert rc.safe_step(rows.draw(500), BALL, proposal=(rows.X, rows.y)).released
+
+
+def test_a_tie_is_broken_as_apply_breaks_it():
+    """The scores of the incumbent and of the step cancel, but those of their sum do not."""
+    X, theta, step = np.ones((200, 2)), np.array([0.1, 0.4]), np.array([-0.2, -0.3])
+    assert X[0] @ theta + X[0] @ step <= 0 < X[0] @ (theta + step)
+    problem = rc.LinearProblem(X, np.zeros(200), theta, "zero_one")
+    decision = rc.safe_step(problem, rc.Finite([step]))
+    assert (decision.released, decision.estimate) == (False, 0)
 
 
 def test_the_plot_shows_the_bounds_and_the_step(stale):

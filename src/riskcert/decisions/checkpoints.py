@@ -1,5 +1,6 @@
 """Certified early stopping: checkpoints are tested in the order in which training made them."""
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -91,7 +92,7 @@ def safe_stop(
         return gate(
             y,
             old,
-            new,
+            {"checkpoint": new},
             loss,
             alpha=level,
             margin=margin,
@@ -106,7 +107,7 @@ def safe_stop(
         )
 
     # Copies, since a training loop may write each checkpoint's predictions into the same array.
-    incumbent = rival = np.array(incumbent)
+    incumbent = rival = copy.deepcopy(incumbent)
     passed: list[Any] = []
     chosen: _Tested | None = None
     for tested, (name, predictions) in enumerate(_named(checkpoints), start=1):
@@ -115,7 +116,7 @@ def safe_stop(
         except InputError as error:  # The gate's advice includes a guard, which is not on offer.
             advice = [line for line in str(error).splitlines() if "`guard=True`" not in line]
             raise type(error)(f"At checkpoint {name!r}: " + "\n".join(advice)) from None
-        latest = _Tested(name, np.array(predictions), tested, test)
+        latest = _Tested(name, copy.deepcopy(predictions), tested, test)
         if test.released:
             passed.append(name)
         if test.released and against == "previous":

@@ -56,7 +56,8 @@ class SafeUpdateClassifier(ClassifierMixin, SafeUpdate):
         estimator_, coef_, intercept_: Present only where a plain model is what was certified.
     """
 
-    _UNSTEPPED = "brier"
+    _UNSTEPPED = ("brier", "log:")
+    _TARGETS = ("class", "sign")
 
     def __init__(
         self,
@@ -131,7 +132,12 @@ class SafeUpdateClassifier(ClassifierMixin, SafeUpdate):
     def _enough(self, places: Ints, y: Any, every_class: bool) -> int:
         order = np.argsort(places)
         firsts = np.sort(places[order][np.unique(y[order], return_index=True)[1]])
-        return int(firsts[-1] if every_class else firsts[:2][-1]) + 1
+        if len(firsts) < 2:  # Stopping sooner would be a choice made by looking at the later units.
+            return int(places.max()) + 1
+        return int(firsts[-1 if every_class else 1]) + 1
+
+    def _numbers(self, y: Any) -> Ints:
+        return np.unique(y, return_inverse=True)[1]
 
     def _encoded(self, y: Any) -> Ints:
         self.classes_ = np.asarray(self.incumbent_.classes_)
@@ -179,7 +185,8 @@ class SafeUpdateRegressor(RegressorMixin, SafeUpdate):
         target_range: Bounds that the target can never leave, which "squared" and "poisson" need.
     """
 
-    _UNSTEPPED = "poisson"
+    _UNSTEPPED = ("poisson",)
+    _TARGETS = ("real", "count")
 
     def __init__(
         self,

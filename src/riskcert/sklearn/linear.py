@@ -1,6 +1,7 @@
 """Reading and writing the coefficients of a linear model, alone or at the end of a pipeline."""
 
 import copy
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,23 +22,29 @@ class LinearModel:
     model: Any
 
     @classmethod
-    def of(cls, model: Any, X: Any) -> "LinearModel | None":
-        """None unless the model's outputs on a few rows X are those of its coefficients."""
+    def of(cls, model: Any) -> "LinearModel | None":
+        """None unless the outputs are those of the coefficients, on made-up rows near and far.
+
+        The rows that certify must not choose the method, and may miss where a model bends.
+        """
         linear = cls(model)
         head, stored = linear.head, getattr(linear.head, "__dict__", {})
         if not (isinstance(stored.get("coef_"), np.ndarray) and "intercept_" in stored):
             return None
         method = "decision_function" if is_classifier(head) else "predict"
-        if not hasattr(model, method):
+        if not hasattr(head, method):
             return None
-        outputs = [getattr(model, method)(X)]
-        expected = [linear.features(X) @ linear.theta]
-        if hasattr(model, "predict_proba"):
-            outputs.append(model.predict_proba(X))
-            expected.append(probabilities(expected[0]))
+        X = linear._probes()
+        scores = linear._with_ones(X) @ linear.theta
+        expected = {method: scores}
+        if hasattr(head, "predict_proba"):
+            expected["predict_proba"] = probabilities(scores)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # The rows have no feature names, and may overflow.
+            outputs = [getattr(head, name)(X) for name in expected]
         agree = all(
-            np.shape(got) == want.shape and np.allclose(got, want, 0, 1e-4 * np.abs(want).max())
-            for got, want in zip(outputs, expected, strict=True)
+            np.shape(got) == want.shape and np.allclose(got, want, 1e-4, 1e-6 * np.abs(want).max())
+            for got, want in zip(outputs, expected.values(), strict=True)
         )
         return linear if agree else None
 
@@ -61,7 +68,17 @@ class LinearModel:
         if isinstance(self.model, Pipeline) and len(self.model) > 1:
             X = self.model[:-1].transform(X)
         validate_data(self.head, X, reset=False, skip_check_array=True)
-        X = check_array(X, accept_sparse="csr")
+        return self._with_ones(check_array(X, accept_sparse="csr"))
+
+    def _probes(self) -> Floats:
+        """The origin, and rows whose first score is zero or, with either sign, 0.3 to 3,000."""
+        theta = self.theta.reshape(len(self.theta), -1)[:, 0]
+        slopes, offset = (theta[:-1], theta[-1]) if self.has_intercept else (theta, 0.0)
+        sizes = np.array([0.3, 3, 30, 3000])
+        shifts = np.concatenate([[offset, 0], sizes, -sizes]) - offset
+        return np.outer(shifts, slopes / (slopes @ slopes or 1.0))
+
+    def _with_ones(self, X: Any) -> Any:
         if not self.has_intercept:
             return X
         ones = np.ones((X.shape[0], 1), dtype=X.dtype)

@@ -17,8 +17,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from riskcert.bands.inputs import group_codes
 from riskcert.bands.linear import LinearProblem
 from riskcert.base import Floats, InputError, Ints, check_alpha, check_positive
+from riskcert.data.arrays import check_aligned
 from riskcert.decisions.decision import Decision
 from riskcert.decisions.gate.arrays import gate
+from riskcert.decisions.step.shuffle import shuffler
 from riskcert.decisions.step.single import safe_step
 from riskcert.losses import Loss, as_loss
 from riskcert.regions import Ball
@@ -30,8 +32,11 @@ _NO_LIMIT = 1e100
 class SafeUpdate(MetaEstimatorMixin, BaseEstimator, ABC):
     """The parameters and attributes are described on the two subclasses."""
 
-    _UNSTEPPED: ClassVar[str]
-    """The loss that is not a loss of a linear model's raw outputs, so asks for a blend."""
+    _UNSTEPPED: ClassVar[tuple[str, ...]]
+    """How the names start of losses that are not of a linear model's raw outputs, so blend."""
+
+    _TARGETS: ClassVar[tuple[str, ...]]
+    """The kinds of target that a loss for this estimator can have."""
 
     incumbent: Any
     challenger: Any
@@ -49,11 +54,15 @@ class SafeUpdate(MetaEstimatorMixin, BaseEstimator, ABC):
 
         `groups` names each row's sampling unit, where rows are not independent.
         """
+        if self.__sklearn_is_fitted__():
+            delattr(self, "decision_")  # If this fit fails, it must not vouch for new models.
         self._check_parameters()
+        check_aligned({"X": X, "y": y, "groups": groups})
         X, y = indexable(_rows_of(X), self._checked_target(y))
         validate_data(self, X, skip_check_array=True)
         units = np.arange(len(y)) if groups is None else group_codes(groups, len(y))
-        random = check_random_state(self.random_state)
+        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        random = shuffler(seed, self._numbers(y))
         count = int(units.max()) + 1
         places = random.permutation(count)[units]  # Each row's turn in a shuffle.
 
@@ -65,11 +74,10 @@ class SafeUpdate(MetaEstimatorMixin, BaseEstimator, ABC):
             fresh = self._default() if self.incumbent is None else clone(self.incumbent)
             self.incumbent_ = fresh.fit(*_take(places < start, X, y))
         targets = self._encoded(y)
-        linear = LinearModel.of(self.incumbent_, _safe_indexing(X, slice(32)))
+        linear = LinearModel.of(self.incumbent_)
         self.loss_ = self._default_loss(linear) if self.loss == "auto" else self.loss
-        stepping = (
-            linear and self.challenger is None and as_loss(self.loss_).name != self._UNSTEPPED
-        )
+        unstepped = as_loss(self.loss_).name.startswith(self._UNSTEPPED)
+        stepping = linear and self.challenger is None and not unstepped
         self._linear = linear if stepping else None
 
         self.challenger_ = None
@@ -140,8 +148,8 @@ class SafeUpdate(MetaEstimatorMixin, BaseEstimator, ABC):
             groups=groups,
             classes=self._class_indices(),
         )
-        region, seed = Ball(self.radius or _NO_LIMIT), int(random.randint(2**31 - 1))
-        return safe_step(problem, region, self.alpha, self.margin, seed, guard=bound is None)
+        region = Ball(self.radius or _NO_LIMIT)
+        return safe_step(problem, region, self.alpha, self.margin, random, guard=bound is None)
 
     def _blend(self, X: Any, y: Any, groups: Any, _: Any) -> Decision:
         return gate(
@@ -199,6 +207,20 @@ class SafeUpdate(MetaEstimatorMixin, BaseEstimator, ABC):
         for name in ("radius", "norm_bound"):
             if getattr(self, name) is not None:
                 check_positive(getattr(self, name), name)
+        kind = self.__sklearn_tags__().estimator_type
+        if self.loss != "auto" and as_loss(self.loss).target not in self._TARGETS:
+            raise InputError(
+                f'The {as_loss(self.loss).name} loss is not for a {kind}. Use loss="auto".'
+            )
+        for name in ("incumbent", "challenger"):
+            model = getattr(self, name)
+            found = get_tags(model).estimator_type if isinstance(model, BaseEstimator) else None
+            if found not in (None, kind):
+                raise InputError(f"The {name} must be a {kind}, but {model!r} is a {found}.")
+
+    def _numbers(self, y: Any) -> Any:
+        """The target as numbers, before the incumbent's classes are known."""
+        return y
 
     def _class_indices(self) -> range | None:
         return None

@@ -19,7 +19,8 @@ _KEPT_VALUES, _KEPT_ROWS = 1 << 22, 1 << 14
 _ITERATIONS = 8
 _PROBES = 12  # Sums of the gradients under random signs, which measure their noise.
 _RIDGE = 2.0  # Times the largest squared change in loss, over the horizon.
-_PROVABLE = 8.0  # A gain under this many ranges per horizon is unlikely to be proved.
+_PARTS = (1.0, 0.8, 0.6, 0.45, 0.3, 0.2, 0.1)
+_PROVABLE = 6.0  # A gain under this many ranges per horizon is unlikely to be proved.
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,10 @@ class Proposal:
     ambitious: Floats
     shrink: float
     clarity: float
+
+    def shrink_at(self, seen: int) -> float:
+        """What `shrink` is expected to be once that many units have been seen."""
+        return 1 - 1 / (1 + self.clarity * seen)
 
 
 class Learner:
@@ -131,11 +136,18 @@ class Learner:
                 break
             moves = kept.X @ direction.reshape(self.shape)
             length = self._line_search(scores, moves, direction, promise, float(tilt @ direction))
-            step, scores = step + length * direction, scores + length * moves
-            gain += promise * length / 2
-            if steps and shrink * gain * self.horizon < _PROVABLE * self._range(step):
+            for part in _PARTS:  # Go as far along this direction as the gain can be proved.
+                gained = gain + promise * length * part * (1 - part / 2)
+                most = self._range(step + part * length * direction)
+                if not steps or shrink * gained * self.horizon >= _PROVABLE * most:
+                    break
+            else:
                 break
+            length *= part
+            step, scores, gain = step + length * direction, scores + length * moves, gained
             steps.append(step)
+            if part < 1:
+                break
             slopes = self.loss.derivative(kept.y, scores, 1)
             gradient = tilt + kept.pull(slopes) / kept.units
             # How far the slopes have turned is known from the kept rows only, which adds noise.
@@ -155,7 +167,7 @@ class Learner:
 
     def ladder(self, proposal: Proposal) -> Floats:
         """A short, a middling and a full step of the region. The short one is proved soonest."""
-        steps = 0.18 * proposal.cautious, 0.55 * proposal.cautious, proposal.ambitious
+        steps = 0.18 * proposal.cautious, 0.6 * proposal.ambitious, proposal.ambitious
         return np.array([self.fit_in(step) for step in steps])
 
     def fit_in(self, step: Floats) -> Floats:

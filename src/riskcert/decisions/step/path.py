@@ -98,7 +98,8 @@ def _downhill(trial: Trial, start: Floats, end: Floats, level: float) -> bool:
     """Whether the sample proves, at that level, that `end` is no worse than `start`."""
     before, after = trial.values(np.array([start, end]))
     most = trial.gap(start, end)
-    return dirichlet_upper(summary_within(after - before, most, level), most, level) <= 0
+    upper = dirichlet_upper(summary_within(after - before, most, level), most, level)
+    return upper + trial.rounding <= 0
 
 
 def _along_ray(trial: Trial, end: Floats, pieces: int, level: float) -> Floats:

@@ -18,6 +18,7 @@ SHARES = np.array([0.76, 0.12, 0.12])
 """The shares of alpha for the short, the middling and the full step."""
 
 _ROUNDS = 100  # Bets are revised about this many times.
+_RIPE = 0.6  # The full step waits for this part of its final length, lest its average be short.
 _MOST_STAKED = 0.98  # Of the wealth, on the worst row there could be.
 _BOLDEST = 0.3  # Of the wealth, per standard deviation of a unit's value.
 
@@ -42,7 +43,8 @@ def progressive(trial: Trial, learner: Learner, shares: Floats = SHARES) -> list
     for block in _blocks(trial, learner):
         size = block.values.shape[1]
         rounds = -(-size * _ROUNDS // trial.sample.units)
-        for track, bettor in enumerate(bettors):
+        ripe = block.proposal.shrink >= _RIPE * block.proposal.shrink_at(horizon)
+        for track, bettor in enumerate(bettors if ripe else bettors[:-1]):
             bettor.play(block, track, -(-size // rounds))
     found = [bettor.best for bettor in bettors if bettor.best]
     if trial.region.feasible is None:

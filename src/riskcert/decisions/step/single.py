@@ -11,6 +11,7 @@ from riskcert.decisions.step.progressive import progressive
 from riskcert.decisions.step.result import StepDecision
 from riskcert.decisions.step.search import decide_on_band
 from riskcert.decisions.step.trial import Trial
+from riskcert.losses.margins import ScoreZeroOne
 from riskcert.regions import Finite, Region
 
 _PILOT_SHARES = {"progressive": 0.04, "split": 0.4, "direct": 0.0}
@@ -90,7 +91,8 @@ def as_proposal(
     if not isinstance(rows, LinearProblem):
         if not (isinstance(rows, tuple | list) and len(rows) == 2):
             raise InputError("proposal must be a LinearProblem or a pair (X, y).")
-        rows = LinearProblem(rows[0], rows[1], problem.theta, problem.loss)
+        loss = "zero_one" if isinstance(problem.loss, ScoreZeroOne) else problem.loss
+        rows = LinearProblem(rows[0], rows[1], problem.theta, loss)
     if not np.array_equal(rows.theta, problem.theta) or rows.loss.name != problem.loss.name:
         raise InputError(
             "The proposal rows must have the problem's coefficients and loss. Pass them as a "
@@ -105,11 +107,15 @@ def as_proposal(
 
 
 def _same_rows(one: LinearProblem, other: LinearProblem) -> bool:
-    """Catches the slip of passing one sample twice; overlap in general cannot be seen."""
-    if not (np.array_equal(one.y, other.y) and np.allclose(one.scores, other.scores)):
+    """Catches the slip of passing one sample twice, in any order; other overlap cannot be seen."""
+    if not np.array_equal(np.sort(one.y), np.sort(other.y)):
         return False
-    probe = np.ones((1, one.d))
-    return np.allclose(one.take(slice(1000)).moves(probe), other.take(slice(1000)).moves(probe))
+    probe = np.random.default_rng(0).normal(size=(1, one.d))
+    ours, theirs = (
+        np.sort(np.concatenate([part.moves(probe).ravel() for part in rows.chunks()]))
+        for rows in (one, other)
+    )
+    return np.allclose(ours, theirs, rtol=0, atol=1e-6 * np.abs(ours).max())
 
 
 def _choose(method: str, problem: LinearProblem, region: Region) -> str:

@@ -3,6 +3,7 @@
 import copy
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from riskcert.bounds.mean import mean_bounds
 from riskcert.decisions.step.envelope import Envelope
 from riskcert.decisions.step.learner import Learner
 from riskcert.decisions.step.result import StepDecision
+from riskcert.decisions.step.shuffle import shuffler_for
 from riskcert.regions import Region
 
 WEIGHT_SHARE = 0.04
@@ -63,7 +65,7 @@ class Trial:
         """Without `proposal`, that share of the problem's units becomes the pilot."""
         bounded = problem.loss.bounds(REAL_LINE).finite
         envelope = None if guard or bounded else Envelope.declared(problem)
-        random = np.random.default_rng(rng)
+        random = shuffler_for(problem, rng)
         order = random.permutation(problem.units)
         if proposal is None:
             cut = math.ceil(pilot_share * problem.units)
@@ -104,12 +106,15 @@ class Trial:
 
     def values(self, steps: Floats) -> Floats:
         """The sample's values under each of m steps: shape (m, units)."""
-        parts = [changes(part, moves(part, steps)) for part in self.sample.chunks(len(steps))]
+        if self.envelope is None:
+            parts = [_served_changes(part, steps) for part in self.sample.chunks()]
+        else:
+            parts = [changes(part, moves(part, steps)) for part in self.sample.chunks(len(steps))]
         return np.hstack([np.empty((len(steps), 0)), *parts]) + self.margin * self.mass
 
     def decide(self, findings: list[Finding], method: str) -> StepDecision:
         """Release the proved finding with the best estimate, or report the nearest miss."""
-        slack = self._rounding() if findings else 0.0
+        slack = self.rounding if findings else 0.0
         real = [
             found._replace(lower=found.lower - slack, upper=found.upper + slack)
             for found in findings
@@ -137,7 +142,8 @@ class Trial:
             guard=self.envelope if self.guarded else None,
         )
 
-    def _rounding(self) -> float:
+    @cached_property
+    def rounding(self) -> float:
         """What rounding of scores and losses can add to a mean change, which a tiny step lacks."""
         sample, error = self.sample, 2.0**-48
         with np.errstate(over="ignore", invalid="ignore"):
@@ -164,6 +170,13 @@ def moves(part: LinearProblem, steps: Floats) -> Floats:
 def changes(part: LinearProblem, moves: Floats) -> Floats:
     """Each unit's change in loss under each of m moves: shape (m, units)."""
     return part.average((part.loss_at(moves) - part.loss.value(part.y, part.scores)).T).T
+
+
+def _served_changes(part: LinearProblem, steps: Floats) -> Floats:
+    """`changes`, with scores summed as `apply` sums them: at a tie, rounding picks the class."""
+    thetas = part.theta + steps.reshape(-1, *part.theta.shape)
+    after = np.array([part.loss.value(part.y, part.X @ theta) for theta in thetas])
+    return part.average((after - part.loss.value(part.y, part.scores)).T).T
 
 
 def assumptions(problem: LinearProblem, guarded: bool) -> tuple[str, ...]:
