@@ -16,6 +16,7 @@ ORDER = 8
 
 _SORTED_UP_TO = 1 << 15  # Sorting makes the result independent of row order to the last bit.
 LARGEST = 1e150  # Squares must not overflow.
+_DOT_BLOCK = 1 << 13
 _POWERS = np.arange(ORDER + 1)
 _BINOMIALS = np.array([[math.comb(k, j) for j in _POWERS] for k in _POWERS], dtype=float)
 _NONE = np.empty(0)
@@ -164,14 +165,14 @@ def _summarize(x: Floats, crowd: float) -> Summary:
     bulk = None
     while inner.size > 2 * crowd:
         low, high = float(inner.min()), float(inner.max())
-        if not -LARGEST < low < high < LARGEST:
+        if not (low > -LARGEST and low + 1e-300 < high < LARGEST):
             break
         centre = min(max(float(inner.mean()), low), high)
         scaled = inner - centre
-        scaled /= max(high - centre, centre - low)
-        squares = _dot(scaled, scaled)
+        scaled *= 1 / max(high - centre, centre - low)
+        squares = dot(scaled, scaled)
         if squares >= crowd:
-            bulk = Bulk(low, high, centre, _power_sums(scaled))
+            bulk = Bulk(low, high, centre, _power_sums(scaled, squares))
             inner = _NONE
             break
         far = np.abs(scaled, out=scaled) > 0.7 * math.sqrt(squares / crowd)
@@ -183,14 +184,16 @@ def _summarize(x: Floats, crowd: float) -> Summary:
     return Summary(values, counts.astype(float), bulk, crowd)
 
 
-def _dot(a: Floats, b: Floats) -> float:
-    # BLAS would start threads of its own, which fight those that run the chunks.
-    return float(np.einsum("i,i", a, b))
+def dot(a: Floats, b: Floats) -> float:
+    """In blocks too short for BLAS to start threads, which would fight those that run chunks."""
+    whole = a.size - a.size % _DOT_BLOCK
+    blocks = np.vecdot(a[:whole].reshape(-1, _DOT_BLOCK), b[:whole].reshape(-1, _DOT_BLOCK))
+    return float(blocks.sum() + a[whole:] @ b[whole:])
 
 
-def _power_sums(x: Floats) -> Floats:
-    x2 = x * x
-    x3 = x2 * x
-    x4 = x2 * x2
-    pairs = [(x2, x), (x2, x2), (x2, x3), (x3, x3), (x3, x4), (x4, x4)]
-    return np.array([x.size, x.sum(), x2.sum(), *(_dot(a, b) for a, b in pairs)])
+def _power_sums(x: Floats, squares: float) -> Floats:
+    even = x * x
+    cube = even * x
+    low = [x.size, x.sum(), squares, dot(even, x), dot(even, even), dot(even, cube)]
+    even *= even
+    return np.array([*low, dot(cube, cube), dot(cube, even), dot(even, even)])

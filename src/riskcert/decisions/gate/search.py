@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from riskcert.bounds.summary import dot
 from riskcert.decisions.gate.lattice import STEPS, Lattice, Ray, Update, ray_of
 from riskcert.decisions.gate.release import mix
 from riskcert.decisions.gate.survey import Survey
@@ -77,7 +78,7 @@ class Search:
 
     def _risk(self, prediction: Any) -> float:
         weights, y, _ = self._sample
-        return float(np.einsum("i,i", weights, self.loss.focused_value(y, prediction)))
+        return dot(weights, self.loss.focused_value(y, prediction))
 
     def _change(self, prediction: Any) -> float:
         # Rounding keeps noise in the last bits from deciding between equal updates.

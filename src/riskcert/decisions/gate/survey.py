@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from riskcert.base import Floats
+from riskcert.bounds.summary import dot
 from riskcert.data.table import Chunk
 from riskcert.decisions.gate.release import reach_of
 from riskcert.decisions.gate.rows import Reader, Rows
@@ -72,7 +73,7 @@ def survey(reader: Reader, blend: bool, chunk: Chunk) -> Survey:
     if rows.groups is not None:
         weights = weights / np.bincount(rows.groups)[rows.groups]
     focused = [loss.focus(rows.y, values) for values in (rows.incumbent, *rows.candidates)]
-    losses = (np.einsum("i,i", weights, loss.focused_value(rows.y, values)) for values in focused)
+    losses = (dot(weights, loss.focused_value(rows.y, values)) for values in focused)
     totals = np.array([weights.sum(), *losses])
     return Survey(
         len(rows.y), limits, ties, moved, totals, Sketch.of(weights, rows.y, focused), marks
