@@ -15,6 +15,7 @@ from riskcert.base import Floats, InputError, Seed, check_alpha, check_positive
 from riskcert.bounds.peeling import Allocation, allocate
 from riskcert.decisions.algorithms.verdict import Judge
 from riskcert.decisions.step.result import StepDecision
+from riskcert.decisions.step.shuffle import shuffler_for_local
 from riskcert.regions import Ball
 
 Problem = TypeVar("Problem", bound=LinearProblem | LocalProblem)
@@ -92,7 +93,7 @@ def certified_sgd(
     local = as_local(problem)
     if batch_size not in range(2, local.n + 1):
         raise InputError(f"batch_size must be from 2 to the {local.n} rows, not {batch_size!r}.")
-    generator = np.random.default_rng(rng)
+    generator = shuffler_for_local(local, rng)
     batches = np.array_split(generator.permutation(local.n), local.n // batch_size)
     moved, decisions = np.zeros(local.d), []
     for rows, share in zip(batches, allocate(len(batches), allocation), strict=True):

@@ -14,6 +14,7 @@ from riskcert.bounds.peeling import Allocation, Shells
 from riskcert.decisions.algorithms.minimise import least_upper
 from riskcert.decisions.algorithms.verdict import Judge
 from riskcert.decisions.step.result import StepDecision
+from riskcert.decisions.step.shuffle import shuffler_for_local
 from riskcert.regions import Ball, Hull, Region
 
 _DESCENT_STEPS = 64
@@ -97,7 +98,7 @@ def split_gate(
             f"proposal_share={proposal_share!r} of {local.n} rows must leave at least one row to "
             "propose and two to certify."
         )
-    generator = np.random.default_rng(rng)
+    generator = shuffler_for_local(local, rng)
     proposing, certifying = np.split(
         generator.permutation(local.n), [int(proposal_share * local.n)]
     )

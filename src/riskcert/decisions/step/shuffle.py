@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from riskcert.bands.linear import LinearProblem
+from riskcert.bands.paper.problem import LocalProblem
 from riskcert.base import Seed
 
 _COLUMNS = 16
@@ -21,6 +22,11 @@ def shuffler(rng: Seed, *contents: ArrayLike) -> np.random.Generator:
         numbers = [np.asarray(values, np.float32) + np.float32(0) for values in contents]  # No -0.
     sums = [int(values.view(np.uint32).sum(dtype=np.uint64)) for values in numbers]
     return np.random.default_rng([int(np.random.default_rng(rng).integers(2**63)), *sums])
+
+
+def shuffler_for_local(problem: LocalProblem, rng: Seed) -> np.random.Generator:
+    """The checksum covers each row's slope along one fixed direction."""
+    return shuffler(rng, problem.jet(np.sqrt(2.0 + np.arange(problem.d))[None], 1))
 
 
 def shuffler_for(problem: LinearProblem, rng: Seed) -> np.random.Generator:
