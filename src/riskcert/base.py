@@ -14,7 +14,14 @@ Seed = int | np.random.Generator | None
 
 
 class InputError(ValueError):
-    """The data or an argument cannot be used. The message names the cause and the remedy."""
+    """The data or an argument cannot be used. The message names the cause and the remedy.
+
+    `discreet`, if given, is a wording that tells nothing of the rows, so blind mode may show it.
+    """
+
+    def __init__(self, *args: object, discreet: str | None = None) -> None:
+        super().__init__(*args)
+        self.discreet = discreet
 
 
 class AssumptionError(InputError):

@@ -1,13 +1,12 @@
 """Blind mode: a gate that shows only what is released. See docs/proofs/ledger.md."""
 
 import math
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn, TypeVar
 
 from riskcert.base import AssumptionError, InputError
-from riskcert.decisions.gate.assumptions import assumptions, quantity
+from riskcert.decisions.gate.assumptions import UNSEEN, assumptions, quantity
 from riskcert.decisions.gate.release import Release
 from riskcert.decisions.gate.result import GateDecision, PredictionDecision
 from riskcert.decisions.gate.rows import Reader
@@ -29,12 +28,11 @@ def blinded(settings: Settings, columns: Columns) -> Settings:
     """The settings with the guard off. Errors that need no rows are raised here, in full."""
     if settings.guard:
         raise InputError(f"{_NO_GUARD} Drop `guard=True`, and declare a range if one is needed.")
-    settings = replace(settings, guard=False)
+    settings, loss = replace(settings, guard=False), as_loss(settings.loss)
     try:
-        Ranges.declared(settings, as_loss(settings.loss), columns.weight is not None)
+        Ranges.declared(settings, loss, columns.weight is not None)
     except AssumptionError as error:
-        message, offered = re.subn(r"\n  - use `guard=True`.*", "", str(error))
-        raise AssumptionError(message + f" {_NO_GUARD}" * offered) from None
+        raise AssumptionError(f"{error}" + f" {_NO_GUARD}" * loss.guardable) from None
     return settings
 
 
@@ -49,12 +47,12 @@ def concealed(work: Callable[[], T], declares_range: bool = False) -> T:
         raise
     except Exception as error:
         breached = declares_range and isinstance(error, AssumptionError)
-        absent = re.match(r"There is no column .*?(?=, which has )", str(error))
+        discreet = error.discreet if isinstance(error, InputError) else None
     # Raised out here, the new error keeps no reference to the old one.
     if breached:
         raise breach()
-    if absent:
-        raise InputError(f"{absent[0]}. Check the name. Nothing was spent.")
+    if discreet:
+        raise InputError(f"{discreet} Nothing was spent.")
     raise InputError(
         "The rows cannot be used: a value is missing or malformed, ids repeat or do not match, or "
         f"the predictions do not suit the loss or the labels. {_WITHHELD} Nothing was spent."
@@ -71,7 +69,7 @@ def breach() -> AssumptionError:
 
 def inherited(decision: GateDecision) -> Budget:
     """The budget after a blind release: the level of the released update's own bound."""
-    return Budget(decision._trial._size_level(decision._update))
+    return Budget(decision._trial.size_level(decision._update))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -102,8 +100,7 @@ class BlindDecision(PredictionDecision):
             margin=math.nan if settings.relative_margin else settings.margin,
             n=rows,
             assumptions=tuple(
-                adaptive if said.startswith("No model and no setting") else said
-                for said in assumptions(reader, settings)
+                adaptive if said == UNSEEN else said for said in assumptions(reader, settings)
             ),
             release=Release(reader.loss, weights, None, reader.ranges.targets),
             quantity=quantity(reader),

@@ -5,6 +5,8 @@ from riskcert.decisions.gate.rows import Reader
 from riskcert.decisions.gate.settings import Settings
 from riskcert.losses.probabilities import Log, ZeroOne
 
+UNSEEN = "No model and no setting was chosen by looking at this holdout."
+
 _NOUNS = {"loss": "loss", "score": "score", "zero_one": "error rate", "absolute": "absolute error"}
 
 
@@ -27,7 +29,7 @@ def assumptions(reader: Reader, settings: Settings) -> tuple[str, ...]:
             "independent draws from the population. Losses are averaged within each group, and "
             f"groups weigh {'equally' if columns.weight is None else 'by their mean weight'}."
         ]
-    said.append("No model and no setting was chosen by looking at this holdout.")
+    said.append(UNSEEN)
     if reader.classes and len(reader.classes) == 2 and reader.classes[1] != "1":
         said.append(f"Predictions are for the class {reader.classes[1]!r}.")
     elif reader.classes and len(reader.classes) > 2 and reader.classes[0] != "0":

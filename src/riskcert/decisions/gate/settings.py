@@ -149,7 +149,7 @@ class Ranges:
 
     def _check(self, settings: Settings, loss: Loss) -> None:
         if math.isinf(self.change) and not self.guarded:
-            raise AssumptionError(_no_range(loss))
+            raise AssumptionError(_no_range(loss, offer_guard=settings.guard is not False))
         if self.guards_weights and not self.guarded:
             raise AssumptionError(
                 "One unseen row with a huge weight could reverse any verdict. Declare "
@@ -168,14 +168,14 @@ class Ranges:
                 )
 
 
-def _no_range(loss: Loss) -> str:
+def _no_range(loss: Loss, offer_guard: bool) -> str:
     if loss.target == "none":
         remedies = ["declare `support`, the range of the per-item values (0 and 1 for accuracy)"]
     else:
         remedies = ["declare `max_change`, the most that one row's loss can change"]
         if loss.bounds(Interval(1.0, 2.0)).finite:
             remedies.append("declare a `target_range` that holds the target and the predictions")
-        if loss.guardable:
+        if loss.guardable and offer_guard:
             remedies.append(
                 "use `guard=True` or `blend=True`, and serve the release through `apply`, which "
                 "falls back to the incumbent where the models disagree more than in the holdout"

@@ -118,7 +118,7 @@ class Trial:
     def upper(self, update: Update) -> float:
         if update not in self._uppers:
             evidence = self.evidence[update]
-            upper = evidence.upper(self._size_level(update))
+            upper = evidence.upper(self.size_level(update))
             if (
                 upper > 0
                 and self.lattice.nested
@@ -140,7 +140,7 @@ class Trial:
     def closest(self) -> Update:
         """The non-null update with the least upper bound, if there is one."""
         updates = [u for u in self.evidence if not self.evidence[u].null] or list(self.evidence)
-        updates.sort(key=lambda update: self.evidence[update].rough_upper(self._size_level(update)))
+        updates.sort(key=lambda update: self.evidence[update].rough_upper(self.size_level(update)))
         return min(updates[:8], key=self.upper)
 
     def units_needed(self) -> float:
@@ -184,11 +184,15 @@ class Trial:
     def deciding_level(self, update: Update) -> float:
         """The largest level of a test that can release the update."""
         if not self.lattice.nested:
-            return self._size_level(update)
+            return self.size_level(update)
         ray = self.settings.alpha * self._form_share(update) * self.lattice.ray_share(update.ray)
         return ray * self._overall_share * _SIGN_SHARE
 
-    def _size_level(self, update: Update) -> float:
+    def size_level(self, update: Update) -> float:
+        """The level of the update's own overall bound.
+
+        A blind ledger spends it again after a release, so no other statement may draw on it.
+        """
         return self._share(update) * self._overall_share * (1 - _SIGN_SHARE * self.lattice.nested)
 
     def _share(self, update: Update) -> float:

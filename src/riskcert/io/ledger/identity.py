@@ -23,7 +23,7 @@ from riskcert.decisions.gate.settings import Columns, Settings
 from riskcert.io.ledger.store import Holdout, Words, smallest
 from riskcert.io.tables import FileTable
 from riskcert.io.tables.base import Held, Piece
-from riskcert.io.tables.fingerprint import Hasher, _mix, _words, digest
+from riskcert.io.tables.fingerprint import Hasher, cell_words, digest, scramble
 from riskcert.io.tables.notation import Style
 from riskcert.io.tables.spelling import EXACT
 
@@ -151,7 +151,7 @@ def _inexact(chunk: Chunk) -> set[str]:
 
 
 def _hashes(cells: pl.Series, style: Style) -> Words:
-    return _mix(next(_words(cells, style)))
+    return scramble(next(cell_words(cells, style)))
 
 
 def _chunk_hashes(name: str, chunk: Chunk) -> list[Words]:

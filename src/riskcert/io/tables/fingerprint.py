@@ -36,11 +36,11 @@ class Hasher:
         for rows in frame.iter_slices(CHUNK_ROWS):
             state = np.zeros(len(rows), np.uint64)
             for key, style in zip(self.keys, self.styles, strict=True):
-                for words in _words(rows[key], style):
+                for words in cell_words(rows[key], style):
                     state += _GOLDEN
                     state ^= words
-                    _mix(state)
-            sums += np.array([state.sum(), _mix(state).sum()], np.uint64)
+                    scramble(state)
+            sums += np.array([state.sum(), scramble(state).sum()], np.uint64)
         return len(frame), sums
 
 
@@ -48,7 +48,7 @@ def digest(rows: int, sums: Words) -> str:
     return hashlib.sha256(f"{rows} {sums[0]} {sums[1]}".encode()).hexdigest()[:32]
 
 
-def _mix(words: Words) -> Words:
+def scramble(words: Words) -> Words:
     """Scramble in place, one to one, with the output function of SplitMix64."""
     words ^= words >> 30
     words *= 0xBF58476D1CE4E5B9
@@ -58,13 +58,13 @@ def _mix(words: Words) -> Words:
     return words
 
 
-def _words(cells: pl.Series, style: Style) -> Iterator[Words]:
+def cell_words(cells: pl.Series, style: Style) -> Iterator[Words]:
     """A word for each cell, or for each entry of a list in turn."""
     if style == "list":
         lists = cells if cells.dtype.is_nested() else parse(cells.cast(pl.String), style)
         lists = lists.cast(pl.List(pl.Float64))
         for index in range(int(lists.list.len().to_numpy().max())):
-            yield from _words(lists.list.get(index, null_on_oob=True), "point")
+            yield from cell_words(lists.list.get(index, null_on_oob=True), "point")
         return
     numeric = cells.dtype.is_numeric() or cells.dtype == pl.Boolean
     if numeric:
@@ -96,4 +96,4 @@ def _text_words(text: pl.Series) -> Words:
     words = at_any_byte[np.repeat(np.cumsum(sizes) - sizes, counts) + 8 * positions]
     words[ends - 1] &= _BYTE_MASKS[sizes % 8]
     words += (positions.astype(np.uint64) + 1) * _GOLDEN
-    return _mix(np.add.reduceat(_mix(words), firsts) ^ sizes.astype(np.uint64))
+    return scramble(np.add.reduceat(scramble(words), firsts) ^ sizes.astype(np.uint64))

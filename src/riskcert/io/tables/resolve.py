@@ -95,5 +95,6 @@ def _unknown(name: str, sources: Sequence[Source]) -> Column:
     where = " or ".join(map(str, sources))
     raise InputError(
         f"There is no column {name!r} in {where}, which has {listed(header)}. "
-        + (f"Did you mean {close[0]!r}?" if close else "Name one of these.")
+        + (f"Did you mean {close[0]!r}?" if close else "Name one of these."),
+        discreet=f"There is no column {name!r} in {where}. Check the name.",
     )
