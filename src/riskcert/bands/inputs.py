@@ -15,7 +15,7 @@ from riskcert.base import (
     Ints,
     check_positive,
 )
-from riskcert.data.labels import class_indices, factorize
+from riskcert.data.labels import class_indices, coded
 from riskcert.losses import Loss
 from riskcert.losses.base import Targets
 
@@ -84,7 +84,7 @@ def targets(
 
 
 def group_codes(groups: ArrayLike, n: int) -> Ints:
-    return factorize(_column(groups, n, "groups"), "groups").codes
+    return coded(_column(groups, n, "groups"), "groups")[0]
 
 
 def relative_weights(weights: ArrayLike | None, most: float | None, n: int) -> Floats | None:

@@ -1,6 +1,6 @@
 """A table over arrays that are already in memory, or mapped into it."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial, reduce
 from itertools import pairwise
 from typing import Any
@@ -9,9 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riskcert.base import Floats, InputError, Ints
-from riskcert.data.labels import factorize
+from riskcert.data.labels import coded, factorize
 from riskcert.data.parallel import ordered_map
 from riskcert.data.table import CHUNK_ROWS, Chunk, Labels, Request, T
+
+_Part = tuple[slice | Ints, Ints | None]
+"""The rows of one chunk, and their groups."""
 
 
 def as_column(values: Any, name: str) -> NDArray[Any]:
@@ -72,6 +75,7 @@ class ArrayTable:
                     "one entry for each row of the holdout, in the same order."
                 )
         self._labels: dict[str, Labels] = {}
+        self._grouped: dict[str, list[_Part]] = {}
         self._headers = {
             name: tuple(map(str, values.columns))
             for name, values in columns.items()
@@ -97,32 +101,38 @@ class ArrayTable:
     ) -> T:
         if self._rows == 0:
             raise InputError("The holdout has no rows.")
-        for name in {*request.labels, request.group} - {*self._labels, None}:
-            self._labels[str(name)] = factorize(self._columns[str(name)], str(name))
-        parts = self._parts(request.group)
-        return reduce(merge, ordered_map(lambda rows: summarize(self._chunk(request, rows)), parts))
+        for name in set(request.labels) - set(self._labels):
+            self._labels[name] = factorize(self._columns[name], name)
 
-    def _parts(self, group: str | None) -> Iterator[slice | Ints]:
+        def visit(part: _Part) -> T:
+            return summarize(self._chunk(request, *part))
+
+        return reduce(merge, ordered_map(visit, self._parts(request.group)))
+
+    def _parts(self, group: str | None) -> list[_Part]:
         count = -(-self._rows // CHUNK_ROWS)
-        cuts = np.arange(count + 1) * self._rows // count
         if group is None:
-            return (slice(start, stop) for start, stop in pairwise(cuts))
-        codes = self._labels[group].codes
-        order = np.argsort(codes, kind="stable")
-        ends = np.append(0, np.cumsum(np.bincount(codes)))
-        cuts = np.unique(ends[np.searchsorted(ends, cuts)])
-        return (order[start:stop] for start, stop in pairwise(cuts))
+            cuts = np.arange(count + 1) * self._rows // count
+            return [(slice(start, stop), None) for start, stop in pairwise(cuts)]
+        if group not in self._grouped:
+            codes = coded(self._columns[group], group)[0]
+            sizes = np.bincount(codes)
+            # Consecutive groups share a chunk, and so small a key sorts in linear time.
+            chunks = (np.cumsum(sizes) - sizes) * count // self._rows
+            keys = chunks.astype(np.min_scalar_type(count))[codes]
+            members = np.split(np.argsort(keys, kind="stable"), np.cumsum(np.bincount(keys))[:-1])
+            self._grouped[group] = [(rows, codes[rows]) for rows in members if rows.size]
+        return self._grouped[group]
 
-    def _chunk(self, request: Request, rows: slice | Ints) -> Chunk:
+    def _chunk(self, request: Request, rows: slice | Ints, groups: Ints | None) -> Chunk:
         locate = partial(_locate, rows)
-        groups = None if request.group is None else self._labels[request.group].codes[rows]
         return Chunk(
             numbers={
                 name: as_numbers(self._columns[name][rows], name, locate)
                 for name in request.numbers
             },
             labels={name: _subset(self._labels[name], rows) for name in request.labels},
-            groups=None if groups is None else groups - groups[0],
+            groups=None if groups is None else groups - groups.min(),
             locate=locate,
         )
 

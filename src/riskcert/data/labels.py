@@ -25,27 +25,33 @@ def canonical(label: object) -> str:
 
 def factorize(values: ArrayLike, name: str) -> Labels:
     """A vector of any type as codes and levels. A missing value is an error."""
+    codes, levels = coded(values, name)
+    return Labels(codes, tuple(map(str, levels)))
+
+
+def coded(values: ArrayLike, name: str) -> tuple[Ints, Iterable[Any]]:
+    """Codes 0, 1, ... without gaps, and the value that each stands for."""
     array = np.asarray(values)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1:
         raise InputError(f"{name} must be a vector, not an array of shape {array.shape}.")
     codes, levels = _codes(array)
-    if array.dtype.kind not in "iub":
-        for code, level in enumerate(levels):
-            if str(level) in _MISSING and not (isinstance(level, str) and level):
-                raise InputError(
-                    f"{name} is missing at row {np.argmax(codes == code)}. Fill it in or remove "
-                    "the row."
-                )
-    names = tuple(map(str, levels))
-    if array.dtype.kind == "O" and len(set(names)) < len(names):  # Such as 1 and "1".
-        return factorize(np.array(names)[codes], name)
-    return Labels(codes, names)
+    if array.dtype.kind in "iub":
+        return codes, levels
+    names = list(map(str, levels))
+    for code, (level, text) in enumerate(zip(levels, names, strict=True)):
+        if text in _MISSING and not (isinstance(level, str) and level):
+            raise InputError(
+                f"{name} is missing at row {np.argmax(codes == code)}. Fill it in or drop the row."
+            )
+    if len(set(names)) < len(names):  # Such as 1 and "1".
+        return coded(np.array(names)[codes], name)
+    return codes, levels
 
 
-def _codes(array: np.ndarray) -> tuple[Ints, Sequence[Any]]:
-    if array.dtype.kind == "O":
+def _codes(array: np.ndarray) -> tuple[Ints, Any]:
+    if array.dtype.kind in "OUST":
         seen: dict[object, int] = {}
         codes = [seen.setdefault(value, len(seen)) for value in array.tolist()]
         return np.array(codes, dtype=np.intp), list(seen)
@@ -53,9 +59,13 @@ def _codes(array: np.ndarray) -> tuple[Ints, Sequence[Any]]:
         low, high = array.min(), array.max()
         is_high = array == high
         if low != high and np.count_nonzero(is_high | (array == low)) == array.size:
-            return is_high.astype(np.intp), [low, high]  # The common case needs no sort.
-    levels = np.unique(array)
-    return np.minimum(np.searchsorted(levels, array), len(levels) - 1), list(levels)
+            return is_high.astype(np.intp), [low, high]
+        if array.dtype.kind in "iu" and int(high) - int(low) < array.size and high < 2**62:
+            offsets = np.subtract(array, low, dtype=np.intp, casting="unsafe")
+            present = np.bincount(offsets) > 0
+            return (np.cumsum(present) - 1)[offsets], np.flatnonzero(present) + int(low)
+    levels, inverse = np.unique(array, return_inverse=True)
+    return inverse, levels
 
 
 def ordered_classes(

@@ -1,5 +1,7 @@
 """The look that all figures share."""
 
+import io
+
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -11,9 +13,17 @@ BETTER = "#0f7b5f"
 WORSE = "#c2410c"
 
 
+class _Figure(Figure):
+    def _repr_png_(self) -> bytes:
+        """Lets a notebook show the figure without pyplot."""
+        image = io.BytesIO()
+        self.savefig(image, format="png")
+        return image.getvalue()
+
+
 def new_figure(width: float, height: float) -> Figure:
     """A figure that needs no display. It shows itself in a notebook, and has `savefig`."""
-    return Figure(figsize=(width, height), layout="constrained")
+    return _Figure(figsize=(width, height), layout="constrained")
 
 
 def tidy(axes: Axes) -> Axes:

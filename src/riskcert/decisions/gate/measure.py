@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from riskcert.data.table import Chunk
 from riskcert.decisions.gate.lattice import Update
 from riskcert.decisions.gate.release import mix
 from riskcert.decisions.gate.rows import Reader, Rows, check_range
-from riskcert.decisions.gate.settings import MOST_SLICES
+from riskcert.decisions.gate.settings import MOST_BLENDED, MOST_SLICES
 from riskcert.decisions.gate.survey import candidate_reach, mark_of
 
 Scope = tuple[str, str] | None
@@ -120,7 +120,7 @@ class Measure:
     def changes(self, rows: Rows) -> tuple[Floats, Iterator[Floats]]:
         """Each row's loss under the incumbent, and its weighted change under each update."""
         loss = self.reader.loss
-        focused = cache(lambda index: loss.focus(rows.y, rows.candidates[index]))
+        focused = lru_cache(MOST_BLENDED)(lambda index: loss.focus(rows.y, rows.candidates[index]))
         reach = cache(lambda index: candidate_reach(self.reader, rows, index))
         incumbent = loss.focus(rows.y, rows.incumbent)
         before = self._losses(rows, incumbent, self.reader.columns.incumbent)
