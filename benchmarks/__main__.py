@@ -21,4 +21,9 @@ if __name__ == "__main__":
     if unknown := set(options.names) - set(NAMES):
         parser.error(f"unknown benchmark {', '.join(sorted(unknown))}")
     for name in options.names or NAMES:
-        importlib.import_module(f"benchmarks.{name}").run(options.data, options.quick)
+        try:
+            module = importlib.import_module(f"benchmarks.{name}")
+        except ModuleNotFoundError as error:
+            print(f"\nSkipped {name}: it needs {error.name}.")
+        else:
+            module.run(options.data, options.quick)
