@@ -44,8 +44,23 @@ def test_the_search_is_paid_for():
     assert_covers(misses(200, 1000), 200, ALPHA)
 
 
+def test_sorted_holdouts_are_not_all_dealt_alike():
+    """With one fixed deal of the ranks, some seeds would bias every sorted holdout alike."""
+    dealt = []
+
+    def forward(model, batch):
+        dealt[-1] = tuple(batch[1].tolist())
+        return model(batch[0]), batch[1]
+
+    for seed in range(5):
+        dealt.append(None)
+        drawn = X[np.sort(np.random.default_rng(seed).integers(ITEMS, size=50))]
+        certify_merge(*noise(2), (drawn, torch.arange(50)), "absolute", cap=1, forward=forward)
+    assert len(set(dealt)) == 5
+
+
 def test_certifying_on_the_search_rows_would_be_caught(monkeypatch):
-    def leaky(data, units, search, rng):
+    def leaky(data, units, search, rng, report):
         return Part(data, units), units, units
 
     monkeypatch.setattr(merge, "_divide", leaky)

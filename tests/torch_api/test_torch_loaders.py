@@ -85,7 +85,7 @@ def test_the_parts_are_disjoint_and_fair_on_sorted_rows():
 
     loader = DataLoader(TensorDataset(torch.arange(301), Y), 301, shuffle=True)
     certify_merge(*base_and_tunes(), loader, forward=forward)
-    *searches, before, after = seen
+    *searches, before, after = seen[2:]  # After the two runs of the probe.
     assert before == after
     assert all(search == searches[0] for search in searches)
     assert sorted(searches[0] + after) == list(range(301))

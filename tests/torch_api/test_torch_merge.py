@@ -8,12 +8,14 @@ from networks import base_and_tunes, jittered, linear, rows, same, snapshot
 from safetensors.torch import load_file
 from torch import nn
 from torch.nn import functional
+from torch.utils.data import DataLoader, TensorDataset
 
 import riskcert as rc
 from riskcert.torch import certify_merge
 from riskcert.torch.batches import standard_forward
 
 X, Y = rows()
+PROBE = 2 * 13
 
 
 def test_the_bad_fine_tune_is_left_out():
@@ -57,14 +59,18 @@ def test_one_listed_merge_is_the_gate_on_all_rows():
     before, after = (model(X).softmax(1).detach().numpy() for model in (base, tunes["a"]))
     gated = rc.gate(Y.numpy(), before, after, "zero_one")
     assert (found.upper, found.lower, found.n) == (gated.upper, gated.lower, 600)
-    assert found.forward_rows == 1200
+    assert found.forward_rows == PROBE + 1200
 
 
 def test_one_fine_tune_is_interpolated_on_all_rows():
     base, tunes = base_and_tunes()
     overshot = linear(base.weight + 4 * (tunes["a"].weight - base.weight))
     found = certify_merge(base, overshot, (X, Y))
-    assert (found.weights, found.n, found.passes) == ({"fine_tune": 0.25}, 600, 5)
+    assert (found.weights, found.n, found.passes) == (
+        {"fine_tune": 0.25},
+        600,
+        (PROBE + 3000) / 600,
+    )
     assert found.upper == certify_merge(base, overshot, (X, Y), weights=0.25, alpha=0.0125).upper
     assert certify_merge(base, overshot, (X, Y), search=100).n == 500
 
@@ -74,7 +80,7 @@ def test_forward_passes_are_counted_and_reported():
     seen, reports = [], []
     base.register_forward_hook(lambda module, inputs, output: seen.append(len(output)))
     found = certify_merge(base, tunes, (X, Y), progress=lambda *report: reports.append(report))
-    assert found.forward_rows == sum(seen) == 120 * (len(found.searched) + 1) + 2 * 480
+    assert found.forward_rows == sum(seen) == PROBE + 120 * (len(found.searched) + 1) + 2 * 480
     assert reports[-1] == ("Certifying: merge 1 of 1", 480, 480)
 
 
@@ -188,10 +194,17 @@ def test_named_losses_agree_with_the_gate(loss, outputs, squashed):
 
 def test_groups_stay_on_one_side_and_count_once():
     base, tunes = base_and_tunes()
-    plain = certify_merge(base, tunes, (X, Y))
-    repeated = X.repeat_interleave(5, 0), Y.repeat_interleave(5)
-    grouped = certify_merge(base, tunes, repeated, groups=np.arange(3000) // 5)
-    assert grouped.weights == plain.weights
+    groups, seen = np.arange(3000) // 5, []
+
+    def forward(model, batch):
+        seen.append(batch[0])
+        return model(X[batch[0]]), batch[1]
+
+    loader = DataLoader(TensorDataset(torch.tensor(groups), Y[groups]), 3000)
+    grouped = certify_merge(base, tunes, loader, groups=groups, forward=forward)
+    searching, certifying = seen[2].unique(), seen[-1].unique()
+    assert sorted(torch.cat([searching, certifying]).tolist()) == list(range(600))
+    plain = certify_merge(base, tunes, (X[certifying], Y[certifying]), weights=grouped.weights)
     assert grouped.upper == pytest.approx(plain.upper)
 
 
@@ -247,7 +260,7 @@ def test_a_loss_that_broadcasts_across_rows_is_refused():
         ({"loss": "log", "support": (0, 1)}, "outside"),
         ({"loss": "log", "cap": 0}, "must exceed"),
         ({"loss": lambda z, y: z[:, 0], "cap": 1}, "outside"),
-        ({"loss": functional.cross_entropy, "cap": 1}, "one value per row"),
+        ({"loss": lambda z, y: functional.cross_entropy(z, y), "cap": 1}, "one value per row"),
         ({"loss": lambda z, y: z.abs().ravel(), "cap": 1}, "needs exactly one"),
         ({"loss": "absolute", "cap": 1}, "one output per target"),
         ({"margin": -0.1}, "negative margin"),

@@ -57,3 +57,18 @@ def test_the_pooler_of_bert_bounds_the_features():
     problem = last_layer_problem(model, [INPUTS | {"labels": TOKENS[:, 0] % 2}])
     assert problem.norm_bound == pytest.approx(3, rel=1e-3)
     assert problem.scores == pytest.approx(model(**INPUTS).logits.detach().numpy(), abs=1e-6)
+
+
+def test_padding_on_the_left_does_not_move_the_positions():
+    base = build("GPT2LMHeadModel", **GPT2)
+    left = {
+        key: torch.stack(
+            [row.roll(int(shift)) for row, shift in zip(v, 8 - MASK.sum(1), strict=True)]
+        )
+        for key, v in INPUTS.items()
+    }
+    one, other = (
+        certify_merge(base, jittered(base, 1), [batch], "log", cap=50, weights=[1])
+        for batch in (INPUTS, left)
+    )
+    assert other.estimate == pytest.approx(one.estimate, abs=1e-5)

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence
 
-from riskcert.base import InputError, Ints
+from riskcert.base import Floats, InputError, Ints
 from riskcert.data.arrays import check_aligned
 
 IGNORED = -100
@@ -22,6 +23,11 @@ _TARGET_KEYS = ("labels", "label", "targets", "target", "y")
 _OWN_FORWARD = "Pass forward=lambda model, batch: (output, target) to say how to run this model."
 
 
+def as_floats(values: Tensor) -> Floats:
+    """Widened on the CPU, since some devices have no double precision."""
+    return values.detach().cpu().double().numpy()
+
+
 def as_tensors(columns: Sequence[Any]) -> list[Tensor]:
     """Tensors, arrays or data frames that describe the same rows."""
     check_aligned({f"column {index}": column for index, column in enumerate(columns)})
@@ -31,6 +37,9 @@ def as_tensors(columns: Sequence[Any]) -> list[Tensor]:
 def map_tensors(change: Callable[[Tensor], Tensor], batch: Any) -> Any:
     if isinstance(batch, Tensor | np.ndarray) and not _holds_text(batch):
         return change(torch.as_tensor(batch))
+    if isinstance(batch, PackedSequence):  # Its batch sizes must stay on the CPU.
+        data, sizes, *orders = batch
+        return PackedSequence(change(data), sizes, *map_tensors(change, orders))
     return _map_parts(lambda part: map_tensors(change, part), batch)
 
 
@@ -62,12 +71,16 @@ def take_rows(batch: Any, rows: Ints) -> Any:
             return [part[row] for row in rows]
         return _map_parts(take, part)
 
-    return batch if len(rows) == count else take(batch)
+    return batch if np.array_equal(rows, np.arange(count)) else take(batch)
+
+
+def device_of(model: nn.Module) -> torch.device:
+    return next(chain(model.parameters(), model.buffers()), torch.empty(0)).device
 
 
 def to_model(model: nn.Module, batch: Any) -> Any:
     """A copy of the batch on the model's device; a model may overwrite its inputs."""
-    device = next(chain(model.parameters(), model.buffers()), torch.empty(0)).device
+    device = device_of(model)
 
     def move(tensor: Tensor) -> Tensor:
         too_wide = device.type == "mps" and tensor.dtype == torch.float64
@@ -95,14 +108,16 @@ def standard_forward(model: nn.Module, batch: Any) -> tuple[Tensor, Tensor]:
     else:
         raise InputError(f"A batch must be (inputs, target) or a dict with labels. {_OWN_FORWARD}")
 
-    logits = logits_of(_call(model, inputs, target))
     if not causal:
-        return logits, target
+        return logits_of(_call(model, inputs, target)), target
     mask = inputs[0].get("attention_mask") if isinstance(inputs[0], Mapping) else None
     target = target[:, 1:]
     if mask is not None:
         target = target.masked_fill((mask[:, 1:] == 0) | (mask[:, :-1] == 0), IGNORED)
-    return logits[:, :-1], target
+        if not mask[:, 0].all() and "position_ids" in inspect.signature(model.forward).parameters:
+            # Padding on the left would shift a row by the length of the longest beside it.
+            inputs[0] = {"position_ids": (mask.long().cumsum(1) - 1).clamp(min=0), **inputs[0]}
+    return logits_of(_call(model, inputs, target))[:, :-1], target
 
 
 def logits_of(output: Any) -> Tensor:

@@ -1,18 +1,18 @@
 """A bounded loss for each row of a batch."""
 
-import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from riskcert.base import (
     REAL_LINE,
     AssumptionError,
+    Bools,
     Floats,
     InputError,
     Interval,
@@ -21,17 +21,11 @@ from riskcert.base import (
 )
 from riskcert.losses import Loss, as_loss
 from riskcert.losses.probabilities import Brier, Log, ZeroOne
-from riskcert.torch.batches import IGNORED, logits_of
-
-RowLoss = Callable[[Any, Any], Tensor]
-"""Maps an output and a target to one loss per row."""
+from riskcert.torch.batches import IGNORED, as_floats, logits_of
+from riskcert.torch.classes import ClassReader, squeezed
+from riskcert.torch.own_loss import OwnLoss, RowLoss
 
 _ROUNDING = 1e-5  # How far single precision may put a loss outside its range.
-
-
-def as_floats(values: Tensor) -> Floats:
-    """Widened on the CPU, since some devices have no double precision."""
-    return values.detach().cpu().double().numpy()
 
 
 class Criterion:
@@ -45,11 +39,10 @@ class Criterion:
         loss: str | Loss | RowLoss,
         cap: float | None,
         support: Sequence[float] | None,
-        model: nn.Module,
     ) -> None:
-        self.loss = as_loss(loss) if isinstance(loss, str | Loss) else _unreduced(loss)
+        self.loss = as_loss(loss) if isinstance(loss, str | Loss) else OwnLoss(loss)
         self.from_logits = isinstance(self.loss, Log | Brier | ZeroOne)
-        self.from_probabilities = self.from_logits and _ends_in_probabilities(model)
+        self.classes = ClassReader()
         self.cap = math.inf if cap is None else cap
         self.assumptions: list[str] = []
         if isinstance(self.loss, Loss):
@@ -83,8 +76,14 @@ class Criterion:
         self.quantity = "error rate" if name == "zero_one loss" else f"mean {name}"
         if self.cap < self.allowed.high:
             self.quantity += f" capped at {cap:g}"
-        if self.from_logits and not self.from_probabilities:
-            self.assumptions.append("The model's outputs are logits.")
+
+    def counted(self, target: Any) -> Bools | None:
+        """Which rows have a target that is not skipped, if this loss skips any."""
+        if isinstance(self.loss, OwnLoss):
+            kept = self.loss.kept(target)
+        else:
+            kept = torch.as_tensor(target) != IGNORED if self.from_logits else None
+        return None if kept is None else kept.reshape(len(kept), -1).any(1).cpu().numpy()
 
     def __call__(self, output: Any, target: Any, guided: bool = False) -> Floats:
         """Shape (2, rows): the loss, and a smoother guide for the search, else the loss again.
@@ -92,8 +91,8 @@ class Criterion:
         A row whose loss is undefined gets NaN.
         """
         guide = None
-        if not isinstance(self.loss, Loss):
-            losses = _own(self.loss, output, target)
+        if isinstance(self.loss, OwnLoss):
+            losses = self.loss(output, target)
         elif self.from_logits:
             losses, guide = self._classified(logits_of(output), torch.as_tensor(target), guided)
         else:
@@ -112,7 +111,7 @@ class Criterion:
     def _classified(
         self, output: Tensor, target: Tensor, guided: bool
     ) -> tuple[Floats, Floats | None]:
-        logits, target = _classes_last(output, target.to(output.device), self.from_probabilities)
+        logits, target = self.classes.read(output, target)
         counted = target != IGNORED
         true = target.masked_fill(~counted, 0).unsqueeze(-1)
         logs = functional.log_softmax(logits, -1)
@@ -142,38 +141,13 @@ def _known_range(loss: Loss) -> Interval:
     return Interval(0.0, math.inf) if loss.name == "log" else loss.bounds(REAL_LINE)
 
 
-def _classes_last(output: Tensor, target: Tensor, probabilities: bool) -> tuple[Tensor, Tensor]:
-    """Logits with the classes on the last axis, in at least single precision, and class indices."""
-    logits = output.to(torch.promote_types(output.dtype, torch.float32))
-    shape, wanted = tuple(logits.shape), tuple(target.shape)
-    if logits.numel() == target.numel():  # One logit for each yes-or-no target.
-        logits = (logits.logit() if probabilities else logits).reshape(wanted)
-        logits = torch.stack([-logits.clamp(min=0), logits.clamp(max=0)], -1)
-    else:
-        logits = logits.log() if probabilities else logits
-        if shape[:-1] != wanted and shape[:1] + shape[2:] == wanted:
-            logits = logits.movedim(1, -1)
-        elif (*shape[:-1], 1) == wanted:
-            target = target.squeeze(-1)
-        elif shape[:-1] != wanted:
-            raise InputError(f"Logits of shape {shape} do not go with targets of shape {wanted}.")
-    indices, classes = target.long(), logits.shape[-1]
-    bad = (indices != target) | (indices >= classes) | ((indices < 0) & (indices != IGNORED))
-    if bad.any():
-        raise InputError(
-            f"The model has {classes} classes, so targets must be 0 to {classes - 1} (or {IGNORED} "
-            f"to skip a token), not {target[bad][0].item():g}. For a regression, name its `loss`."
-        )
-    return logits, indices
-
-
 def _scored(loss: Loss, output: Floats, target: Tensor) -> Floats:
     """One of riskcert's losses on raw outputs."""
     y = as_floats(target)
     if loss.target == "class":
         values = loss.value(y.astype(np.intp), output)
         return np.where(np.isnan(_row_means(output)), np.nan, values)
-    if output.size != y.size:
+    if len(output) != len(y) or squeezed(output.shape) != squeezed(y.shape):
         raise InputError(
             f"The {loss.name} loss needs one output per target, but they have shapes "
             f"{output.shape} and {y.shape}."
@@ -187,34 +161,5 @@ def _scored(loss: Loss, output: Floats, target: Tensor) -> Floats:
     return _row_means(values.reshape(y.shape))
 
 
-def _own(loss: RowLoss, output: Any, target: Any) -> Floats:
-    values = torch.as_tensor(loss(output, target))
-    if not values.ndim:
-        raise InputError("The loss must return one value per row. Use reduction='none'.")
-    shapes = {tuple(getattr(part, "shape", ())) for part in (output, target)}
-    rows = len(values)
-    if rows > 1 and values.shape == (rows, rows) and shapes == {(rows,), (rows, 1)}:
-        raise InputError(
-            f"The loss broadcast shapes {(rows, 1)} and {(rows,)}, comparing each output with "
-            "every target. Give the output and the target one shape."
-        )
-    return _row_means(as_floats(values))
-
-
 def _row_means(values: Floats) -> Floats:
     return values.reshape(len(values), -1).mean(axis=1)
-
-
-def _unreduced(loss: Any) -> RowLoss:
-    if not callable(loss):
-        raise InputError(f"`loss` must be a name, a Loss or a function, not {loss!r}.")
-    if hasattr(loss, "reduction"):
-        loss = copy.copy(loss)
-        loss.reduction = "none"
-    return loss
-
-
-def _ends_in_probabilities(model: nn.Module) -> bool:
-    while isinstance(model, nn.Sequential) and len(model):
-        model = model[-1]
-    return isinstance(model, nn.Softmax | nn.Sigmoid)

@@ -9,12 +9,18 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from riskcert.base import InputError
-from riskcert.torch.batches import Forward, logits_of
-from riskcert.torch.criterion import as_floats
+from riskcert.torch.batches import Forward, as_floats, logits_of
 from riskcert.torch.holdout import Holdout
 from riskcert.torch.workbench import Report, outputs
 
 _BOUNDED = (nn.Tanh, nn.Sigmoid, nn.LayerNorm)
+
+
+class WideLinear(nn.Linear):
+    """A single-precision layer in a half-precision model, which would round a small step away."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.to(self.weight.dtype))
 
 
 def find_layer(model: nn.Module, name: str | None) -> str:
@@ -23,7 +29,15 @@ def find_layer(model: nn.Module, name: str | None) -> str:
         raise InputError(
             f"`layer` must name an nn.Linear, not {name!r}. The last are {names[-4:]}."
         )
-    return names[-1] if name is None else name
+    name = names[-1] if name is None else name
+    head = model.get_submodule(name)
+    linear = type(head).forward in (nn.Linear.forward, WideLinear.forward)
+    if not linear or head._forward_hooks or head._forward_pre_hooks:
+        raise InputError(
+            f"The layer {name!r} has hooks or a forward method of its own, so its output may not "
+            "be weight·input + bias. Fold those into a plain nn.Linear, or use certify_merge."
+        )
+    return name
 
 
 def read_features(
@@ -37,7 +51,7 @@ def read_features(
     latest: list[tuple[nn.Module, Tensor, int]] = []
 
     def note_bounded(module: nn.Module, _: Any, output: Tensor) -> None:
-        latest[:] = [(module, output, output._version)]
+        latest[:] = [] if output.is_inference() else [(module, output, output._version)]
 
     def note_head(_: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
         x = inputs[0]
@@ -46,7 +60,7 @@ def read_features(
 
     for module in network.modules():
         if type(module) in _BOUNDED:
-            module.register_forward_hook(note_bounded)
+            module.register_forward_hook(note_bounded, prepend=True)
     head.register_forward_hook(note_head)
 
     precision = np.float64 if head.weight.dtype == torch.float64 else np.float32

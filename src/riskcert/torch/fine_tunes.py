@@ -4,7 +4,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, ValuesView
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -140,9 +140,13 @@ class Layout:
 
 def by_name(fine_tunes: Any) -> dict[str, Any]:
     """From a mapping of names, a sequence, or one fine-tune on its own."""
+    if isinstance(fine_tunes, nn.ModuleDict):
+        return dict(fine_tunes.items())
     if isinstance(fine_tunes, Mapping) and not any(map(torch.is_tensor, fine_tunes.values())):
         return {str(name): given for name, given in fine_tunes.items()}
-    if isinstance(fine_tunes, Sequence | Iterator) and not isinstance(fine_tunes, str):
+    if isinstance(fine_tunes, Sequence | Iterator | ValuesView | nn.ModuleList) and not isinstance(
+        fine_tunes, str
+    ):
         return {f"fine_tune_{index}": given for index, given in enumerate(fine_tunes)}
     return {"fine_tune": fine_tunes}
 

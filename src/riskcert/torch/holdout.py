@@ -5,7 +5,7 @@ the labels, repeat rows or drop the last ones.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -17,14 +17,16 @@ from torch.utils.data import (
     Dataset,
     IterableDataset,
     RandomSampler,
+    SequentialSampler,
     Subset,
     TensorDataset,
     WeightedRandomSampler,
     default_collate,
 )
 
-from riskcert.base import AssumptionError, InputError, Ints
-from riskcert.torch.batches import as_tensors, batch_rows, map_tensors, take_rows
+from riskcert.base import AssumptionError, InputError, Ints, Seed
+from riskcert.decisions.step.shuffle import shuffler
+from riskcert.torch.batches import as_tensors, batch_rows, map_tensors, take_rows, tensors
 from riskcert.torch.workbench import Report
 
 BATCH_SIZE = 128
@@ -37,6 +39,7 @@ class Holdout(ABC):
     places: Ints
     size: int
     assumptions: tuple[str, ...] = ()
+    shuffled = False
 
     @property
     def n(self) -> int:
@@ -50,8 +53,23 @@ class Holdout(ABC):
     def shares_rows_with(self, other: "Holdout") -> bool:
         """Catches the slip of passing rows twice; copies of rows cannot be seen."""
 
+    def shuffler(self, rng: Seed, report: Report) -> np.random.Generator:
+        """Seeded by the rows' values too, so that sorted holdouts are not all dealt alike."""
+        total = 0
+        for number, batch in enumerate(self.batches(np.arange(self.n)), 1):
+            parts = tensors(map_tensors(lambda tensor: tensor.detach().cpu(), batch))
+            dense = (part for part in parts if part.layout is torch.strided)
+            total += sum(int(part.real.float().view(torch.int32).sum()) for part in dense)
+            report("Reading the batches", number, None)
+        return shuffler(rng, *([part] for part in divmod(total % 2**48, 2**24)))
+
     def column(self, values: Any, name: str) -> Any:
         """One value per row, from one per row of the data set."""
+        if self.shuffled:
+            raise InputError(
+                f"{name} cannot be matched to the rows of a shuffled stream. Pass a plain "
+                "DataLoader, not its iterator, or do not shuffle."
+            )
         column = np.asarray(values.cpu() if isinstance(values, torch.Tensor) else values)
         if len(column) != self.size:
             raise InputError(
@@ -62,10 +80,14 @@ class Holdout(ABC):
 
 
 class Indexed(Holdout):
-    """The distinct rows of a map-style data set that a loader's sampler names."""
+    """The distinct rows of a map-style data set that a loader's sampler names.
 
-    def __init__(self, loader: DataLoader[Any]) -> None:
+    `columns` are the caller's own arrays, if the data set was copied from them.
+    """
+
+    def __init__(self, loader: DataLoader[Any], columns: Sequence[Any] = ()) -> None:
         self.loader = loader
+        self._columns = [c if isinstance(c, torch.Tensor) else np.asarray(c) for c in columns]
         self.size = len(loader.dataset)  # type: ignore[arg-type]
         batcher: Any = loader.sampler if loader.batch_sampler is None else loader.batch_sampler
         if type(batcher) is BatchSampler:
@@ -87,15 +109,16 @@ class Indexed(Holdout):
     def shares_rows_with(self, other: Holdout) -> bool:
         if not isinstance(other, Indexed):
             return False
-        (mine, here), (theirs, there) = self._origin(), other._origin()
-        return mine == theirs and bool(np.isin(here, there).any())
+        return not set(self._rows()).isdisjoint(other._rows())
 
-    def _origin(self) -> tuple[list[int], Ints]:
+    def _rows(self) -> Iterator[tuple[int, ...]]:
+        """Each row's address in every column, or else its data set and index."""
         source, places = self.loader.dataset, self.places
         while isinstance(source, Subset):
             places, source = np.asarray(source.indices)[places], source.dataset
-        stores = source.tensors if isinstance(source, TensorDataset) else [source]
-        return list(map(id, stores)), places
+        if not isinstance(source, TensorDataset):
+            return ((id(source), place) for place in places.tolist())
+        return zip(*(_addresses(c, places) for c in self._columns or source.tensors), strict=True)
 
 
 class Stored(Holdout):
@@ -131,14 +154,15 @@ def as_holdout(data: Any, report: Report, name: str = "data") -> Holdout:
     if isinstance(data, tuple | list) and data and all(hasattr(part, "shape") for part in data):
         if len({len(part) for part in data}) > 1:
             raise InputError(f"The tensors of {name} differ in rows: {[len(p) for p in data]}.")
-        data = TensorDataset(*as_tensors(data))
-    if isinstance(data, Dataset):
-        data = DataLoader(data, BATCH_SIZE)
-    if isinstance(data, DataLoader) and type(data).__iter__ is DataLoader.__iter__:
+        holdout = Indexed(DataLoader(TensorDataset(*as_tensors(data)), BATCH_SIZE), data)
+    elif isinstance(data, Dataset):
+        holdout = _from_loader(DataLoader(data, BATCH_SIZE), report)
+    elif isinstance(data, DataLoader) and type(data).__iter__ is DataLoader.__iter__:
         holdout = _from_loader(data, report)
     elif isinstance(data, Iterable) and not isinstance(data, str | Mapping | torch.Tensor):
-        _refuse_unfair_stream(data, name)
+        sampler = _fair_sampler(data, name)
         holdout = Stored(data, data, report)
+        holdout.shuffled = hasattr(sampler, "__len__") and type(sampler) is not SequentialSampler
     else:
         raise InputError(
             f"{name} must be a DataLoader, a Dataset, a pair of tensors (inputs, targets) or an "
@@ -160,7 +184,7 @@ def _from_loader(loader: DataLoader[Any], report: Report) -> Holdout:
     return Stored(batches, loader.dataset, report)
 
 
-def _refuse_unfair_stream(stream: Any, name: str) -> None:
+def _fair_sampler(stream: Any, name: str) -> Any:
     """A loader's iterator, or a subclass that iterates in its own way, still shows its sampler."""
     batcher = getattr(stream, "_index_sampler", None)
     sampler: Any = getattr(batcher, "sampler", batcher)
@@ -174,6 +198,13 @@ def _refuse_unfair_stream(stream: Any, name: str) -> None:
             f"{name} repeats or drops rows, and can only be read as a stream, where that cannot be "
             "undone. Pass a plain DataLoader, not its iterator."
         )
+    return sampler
+
+
+def _addresses(column: torch.Tensor | np.ndarray, places: Ints) -> Any:
+    if isinstance(column, np.ndarray):
+        return (column.ctypes.data + column.strides[0] * places).tolist()
+    return (column.data_ptr() + column.stride(0) * column.element_size() * places).tolist()
 
 
 def _distinct(sampler: Iterable[Any]) -> Ints:

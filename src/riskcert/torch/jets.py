@@ -75,7 +75,7 @@ class AutogradLoss(Loss):
     def _checked(self, values: Floats, order: int) -> Floats:
         allowed = self._allowed(order)
         slack = _ROUNDING * (np.abs(values) + 1)
-        outside = (values < allowed.low - slack) | (values > allowed.high + slack)
+        outside = ~((values >= allowed.low - slack) & (values <= allowed.high + slack))  # Or NaN.
         if outside.any():
             raise AssumptionError(
                 f"The derivative of order {order} of the loss {self.name!r} reaches "

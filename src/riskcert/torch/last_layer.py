@@ -16,11 +16,11 @@ from riskcert.decisions.step.result import StepDecision
 from riskcert.decisions.step.single import safe_step
 from riskcert.losses import Loss, as_loss
 from riskcert.regions import Ball, Region
-from riskcert.torch.batches import Forward, standard_forward
-from riskcert.torch.criterion import as_floats
-from riskcert.torch.features import find_layer, read_features
+from riskcert.torch.batches import Forward, as_floats, standard_forward
+from riskcert.torch.features import WideLinear, find_layer, read_features
 from riskcert.torch.holdout import as_holdout
-from riskcert.torch.workbench import Report, check_model, private_copy, reporting
+from riskcert.torch.probe import probe
+from riskcert.torch.workbench import Report, check_model, own_randomness, private_copy, reporting
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -30,6 +30,7 @@ class LastLayerDecision(StepDecision):
     model: nn.Module
 
 
+@torch.inference_mode(False)
 def last_layer_problem(
     model: nn.Module,
     data: Any,
@@ -57,10 +58,11 @@ def last_layer_problem(
     assert isinstance(head, nn.Linear)
     if norm_bound is not None:
         check_positive(norm_bound, "norm_bound")
-    with reporting(progress) as report:
+    with reporting(progress) as report, own_randomness(network):
         holdout = as_holdout(data, report)
         if groups is not None:
             groups = holdout.column(groups, "`groups`")
+        probe(network, holdout, forward)
         X, y, derived = read_features(network, head, holdout, forward, report)
     if norm_bound is None and math.isfinite(derived):
         norm_bound = derived
@@ -81,6 +83,7 @@ def last_layer_problem(
     )
 
 
+@torch.inference_mode(False)
 def certify_last_layer(
     model: nn.Module,
     data: Any,
@@ -114,20 +117,13 @@ def certify_last_layer(
         head: nn.Module = _linear(old, found.theta)
         if found.guard is not None:
             head = GuardedLinear(head, _linear(old, found.incumbent), found.guard)
-        if name:
-            parent, _, child = name.rpartition(".")
-            setattr(updated.get_submodule(parent), child, head)
-        else:
-            updated = head
+        for alias, module in list(updated.named_modules(remove_duplicate=False)):
+            if module is old and alias:
+                parent, _, child = alias.rpartition(".")
+                setattr(updated.get_submodule(parent), child, head)
+        updated = updated if name else head
     decided = {field.name: getattr(found, field.name) for field in fields(found)}
     return LastLayerDecision(**decided, model=updated.eval())
-
-
-class WideLinear(nn.Linear):
-    """A single-precision layer in a half-precision model, which would round a small step away."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        return super().forward(input.to(self.weight.dtype))
 
 
 class GuardedLinear(nn.Module):

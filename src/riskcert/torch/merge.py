@@ -8,6 +8,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import torch
 from torch import nn
 
 from riskcert.base import Floats, InputError, Ints, Seed, check_finite
@@ -19,13 +20,14 @@ from riskcert.decisions.gate.result import CandidateBounds, GateDecision
 from riskcert.decisions.gate.settings import MOST_CANDIDATES, Settings
 from riskcert.losses import Loss
 from riskcert.torch.batches import Forward, standard_forward
-from riskcert.torch.criterion import Criterion, RowLoss
+from riskcert.torch.criterion import Criterion
 from riskcert.torch.fine_tunes import by_name
 from riskcert.torch.holdout import Holdout, as_holdout
 from riskcert.torch.meter import Meter, Part
+from riskcert.torch.own_loss import RowLoss
 from riskcert.torch.result import MergeDecision
 from riskcert.torch.search import SCALES, Search, Weights
-from riskcert.torch.workbench import Report, Workbench, reporting
+from riskcert.torch.workbench import Report, Workbench, check_model, own_randomness, reporting
 
 MOST_FINE_TUNES = 256
 _SEARCH_SHARE, _MOST_SEARCH_UNITS = 0.2, 10_000
@@ -34,6 +36,7 @@ _FEW_SCALES, _MOST_UNSEARCHED_UNITS = (1.0, 0.5, 0.25, 0.125), 100_000
 _UNDEFINED = CandidateBounds(estimate=math.nan, lower=-math.inf, upper=math.inf, proved=False)
 
 
+@torch.inference_mode(False)
 def certify_merge(
     base: nn.Module,
     fine_tunes: Any,
@@ -86,7 +89,8 @@ def certify_merge(
         rng: Seeds the split.
         progress: Report long work on standard error, or to a function of (stage, done, total).
     """
-    criterion = Criterion(loss, cap, support, base)
+    check_model(base)
+    criterion = Criterion(loss, cap, support)
     settings = Settings(
         loss="loss",
         support=criterion.range,
@@ -108,7 +112,7 @@ def certify_merge(
     if slice_margin is not None and slices is None:
         raise InputError("`slice_margin` needs `slices`.")
 
-    with reporting(progress) as report:
+    with reporting(progress) as report, own_randomness(base):
         bench, holdout = Workbench(base, given), as_holdout(data, report)
         if not (search is None or isinstance(search, Real)):
             search = as_holdout(search, report, "search")
@@ -118,12 +122,13 @@ def certify_merge(
         cuts = {} if slices is None else named(slices, "slice")
         cuts = {name: holdout.column(cut, f"The slice {name!r}") for name, cut in cuts.items()}
         meter = Meter(bench, criterion, forward, report)
+        meter.inspect(holdout)
         rows, search_rows, tried = np.arange(holdout.n), 0, {}
         alone = len(names) == 1 and search is None and len(few) <= len(_FEW_SCALES)
         if scales is not None and alone and units.max() < _MOST_UNSEARCHED_UNITS:
             merges = _listed(few, names)
         elif scales is not None:
-            searching, searching_units, rows = _divide(holdout, units, search, rng)
+            searching, searching_units, rows = _divide(holdout, units, search, rng, report)
             finder = Search(
                 changes=_changes(meter, searching, searching_units),
                 count=len(names),
@@ -133,7 +138,7 @@ def certify_merge(
                 alpha=alpha,
                 width=criterion.range.width,
             )
-            merges, search_rows = [finder.run()], len(searching.rows)
+            merges, search_rows = [finder.run()], int(searching.counted.sum())
             tried = {merge: float(changes[0].mean()) for merge, changes in finder.tried.items()}
         part = Part(holdout, rows)
         before = meter.base_losses(part, "Certifying: the base model")[0]
@@ -141,6 +146,8 @@ def certify_merge(
             meter.losses(merge, part, f"Certifying: merge {number} of {len(merges)}")[0]
             for number, merge in enumerate(merges, 1)
         ]
+    criterion.classes.refuse_misreadings()
+    rows = rows[part.counted]
     grouping = None if groups is None else units[rows]
     gated = _gate(before, after, grouping, {name: v[rows] for name, v in cuts.items()}, settings)
 
@@ -159,7 +166,7 @@ def certify_merge(
         alpha=alpha,
         margin=gated.margin if gated else margin,
         n=len(rows),
-        assumptions=(*_sampling(groups is not None), *holdout.assumptions, *criterion.assumptions),
+        assumptions=_assumptions(groups is not None, holdout, search, criterion),
         model=bench.build(considered if released else [0.0] * len(names)),
         considered=shares(considered),
         tested=[(shares(m), bounds.get(str(i), _UNDEFINED)) for i, m in enumerate(merges)],
@@ -184,16 +191,29 @@ def _gate(
     return gate_table(*as_table(None, before, defined, groups, slices or None), settings)
 
 
-def _sampling(grouped: bool) -> tuple[str, ...]:
+def _assumptions(
+    grouped: bool, holdout: Holdout, search: Any, criterion: Criterion
+) -> tuple[str, ...]:
     sampling = (
         "Groups are independent draws from the population, and weigh equally."
         if grouped
         else "Rows are independent draws from the population. If they are not, give `groups`."
     )
-    return sampling, "No model was trained or chosen on this holdout, and no setting either."
+    logits = criterion.from_logits and not criterion.classes.probabilities
+    return (
+        sampling,
+        "No model was trained or chosen on this holdout, and no setting either.",
+        *["The search data share no row or group with the holdout."] * isinstance(search, Holdout),
+        *holdout.assumptions,
+        "A row's loss does not depend on the other rows of its batch, or on its padding.",
+        *criterion.assumptions,
+        *["The model's outputs are logits."] * logits,
+    )
 
 
-def _divide(holdout: Holdout, units: Ints, search: Any, rng: Seed) -> tuple[Part, Ints, Ints]:
+def _divide(
+    holdout: Holdout, units: Ints, search: Any, rng: Seed, report: Report
+) -> tuple[Part, Ints, Ints]:
     """The search rows, the unit of each, and the certifying rows."""
     if isinstance(search, Holdout):
         if search.shares_rows_with(holdout):
@@ -213,14 +233,14 @@ def _divide(holdout: Holdout, units: Ints, search: Any, rng: Seed) -> tuple[Part
             f"The holdout has {total:,} independent rows or groups, which search={search!r} cannot "
             "divide. Give a share between 0 and 1, a smaller number of rows, or `weights`."
         )
-    searches = (np.random.default_rng(rng).permutation(total) < size)[units]
+    searches = (holdout.shuffler(rng, report).permutation(total) < size)[units]
     rows = np.flatnonzero(searches)
     return Part(holdout, rows), units[rows], np.flatnonzero(~searches)
 
 
 def _changes(meter: Meter, part: Part, units: Ints) -> Callable[[Weights], Floats]:
     before = meter.base_losses(part, "Searching: the base model", guided=True)
-    codes, numbers = np.unique(units, return_inverse=True)[1], count(1)
+    codes, numbers = np.unique(units[part.counted], return_inverse=True)[1], count(1)
 
     def changes(weights: Weights) -> Floats:
         after = meter.losses(weights, part, f"Searching: merge {next(numbers)}", guided=True)

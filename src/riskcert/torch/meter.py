@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from riskcert.base import Floats, InputError, Ints
+from riskcert.base import Bools, Floats, InputError, Ints
 from riskcert.torch.batches import Forward, tensors
 from riskcert.torch.criterion import Criterion
 from riskcert.torch.holdout import Holdout
+from riskcert.torch.own_loss import OwnLoss
+from riskcert.torch.probe import probe
 from riskcert.torch.search import Weights
 from riskcert.torch.workbench import Report, Workbench, outputs
 
@@ -17,10 +19,14 @@ _KEPT_BYTES = 1 << 29
 
 
 class Part:
-    """Some rows of a holdout. Their batches are built only once if they are small."""
+    """Some rows of a holdout. Their batches are built only once if they are small.
+
+    Once it has been measured, `counted` says which of the rows have a target.
+    """
 
     def __init__(self, holdout: Holdout, rows: Ints) -> None:
         self.holdout, self.rows = holdout, rows
+        self.counted: Bools = np.ones(len(rows), bool)
         self._kept: list[Any] | None = None
 
     def __iter__(self) -> Iterator[Any]:
@@ -49,11 +55,20 @@ class Meter:
     report: Report
     forward_rows: int = 0
 
+    def inspect(self, holdout: Holdout) -> None:
+        """Learn how to read the model, from a few rows."""
+        own = self.criterion.loss if isinstance(self.criterion.loss, OwnLoss) else None
+        found = probe(self.bench.build(self._base), holdout, self.forward, own)
+        self.criterion.classes.probabilities = found.probabilities
+        self.forward_rows += found.forward_rows
+
     def losses(self, weights: Weights, part: Part, stage: str, guided: bool = False) -> Floats:
-        """The `Criterion` of each row of the part."""
-        found, done, total = [], 0, len(part.rows)
+        """The `Criterion` of each row of the part that has a target."""
+        found, counted, done, total = [], [], 0, len(part.rows)
         for output, target in outputs(self.bench.build(weights), part, self.forward):
             found.append(self.criterion(output, target, guided))
+            if not any(weights) and (rows := self.criterion.counted(target)) is not None:
+                counted.append(rows)
             done += found[-1].shape[1]
             self.report(stage, done, total)
         if done != total:
@@ -62,15 +77,23 @@ class Meter:
                 "tokens into rows, or drop rows while collating."
             )
         self.forward_rows += total
-        return np.hstack(found)
+        if counted:
+            part.counted = np.concatenate(counted)
+        return np.hstack(found)[:, part.counted]
 
     def base_losses(self, part: Part, stage: str, guided: bool = False) -> Floats:
-        losses = self.losses((0.0,) * len(self.bench.fine_tunes), part, stage, guided)
+        losses = self.losses(self._base, part, stage, guided)
+        if not losses.size:
+            raise InputError(f"None of {len(part.rows):,} rows has a target: all are skipped.")
         undefined = np.isnan(losses[0])
         if undefined.any():
-            row = part.holdout.places[part.rows[undefined.argmax()]]
+            row = part.holdout.places[part.rows[part.counted][undefined.argmax()]]
             raise InputError(
                 f"The base model's loss is NaN on {undefined.sum():,} rows (first: row {row}), so "
                 "there is no risk to compare with. Check those inputs, targets and the precision."
             )
         return losses
+
+    @property
+    def _base(self) -> Weights:
+        return (0.0,) * len(self.bench.fine_tunes)

@@ -4,9 +4,10 @@ The caller's model is only ever read, so no error or interrupt can leave it chan
 """
 
 import copy
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from types import FunctionType
+from types import CellType, FunctionType, MethodType
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ from torch import Tensor, nn
 
 from riskcert.base import AssumptionError, InputError
 from riskcert.io.progress import progress as terminal_progress
-from riskcert.torch.batches import Forward, to_model
+from riskcert.torch.batches import Forward, device_of, to_model
 from riskcert.torch.fine_tunes import FineTune, Layout
 
 Report = Callable[[str, int, int | None], None]
@@ -28,6 +29,15 @@ def reporting(progress: bool | Report) -> Iterator[Report]:
             yield report
     else:
         yield progress or (lambda *_: None)
+
+
+@contextmanager
+def own_randomness(model: nn.Module) -> Iterator[None]:
+    """Puts PyTorch's global generators back, whatever samplers and layers drew from them."""
+    device = device_of(model)
+    devices = [] if device.index is None else [device.index]
+    with torch.random.fork_rng(devices, device_type=device.type if devices else "cuda"):
+        yield
 
 
 def check_model(model: nn.Module) -> None:
@@ -56,7 +66,29 @@ def private_copy(model: nn.Module) -> nn.Module:
         for value in vars(module).values()
         if isinstance(value, Tensor) and not value.is_leaf
     }
-    return copy.deepcopy(model, memo)
+    copied = copy.deepcopy(model, memo)
+    for module in copied.modules():
+        for name, value in vars(module).items():
+            if isinstance(value, FunctionType) and value.__closure__:
+                vars(module)[name] = _rebound(value, memo)
+    return copied
+
+
+def _rebound(function: FunctionType, memo: dict[int, Any]) -> FunctionType:
+    """A closure over the copy's parts, where `function` holds the original's."""
+
+    def rebind(cell: CellType) -> CellType:
+        held = CellType() != cell and cell.cell_contents
+        if isinstance(held, MethodType) and id(held.__self__) in memo:
+            return CellType(MethodType(held.__func__, memo[id(held.__self__)]))
+        return CellType(memo[id(held)]) if id(held) in memo else cell
+
+    cells = tuple(map(rebind, function.__closure__ or ()))
+    if all(map(operator.is_, cells, function.__closure__ or ())):
+        return function
+    new = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, cells)
+    new.__kwdefaults__ = function.__kwdefaults__
+    return new
 
 
 def outputs(model: nn.Module, batches: Iterable[Any], forward: Forward) -> Iterator[Any]:
@@ -82,7 +114,6 @@ class Workbench:
     """Builds base + Σ weight·(fine-tune − base)."""
 
     def __init__(self, base: nn.Module, fine_tunes: dict[str, Any]) -> None:
-        check_model(base)
         self._base, self._layout = base, Layout(base)
         self._buffers = {name for name, _ in base.named_buffers(remove_duplicate=False)}
         self.fine_tunes = [
