@@ -33,8 +33,8 @@ class Rows:
         self.slope = part.loss.derivative(part.y, part.scores, 1)
         self.slope_size = np.linalg.norm(self.slope.reshape(part.n, -1), axis=1)
         self.kinks = [
-            (position - part.scores, curvature.jumps(part.loss, part.y, position, self.slope)[0])
-            for position in part.loss.kinks(part.y).T
+            (at - part.scores, curvature.jumps(part.loss, part.y, at, self.slope).sum(axis=0))
+            for at in part.loss.kinks(part.y).T
         ]
 
     def totals(self, steps: Floats, variances: Floats, wider: Floats | None) -> Floats:

@@ -13,14 +13,15 @@ _BESIDE = 1e-9
 """How far to either side of a kink, relative to its position, the two slopes are read."""
 
 
-def jumps(loss: Loss, y: Targets, position: Floats, slope: Floats) -> tuple[Floats, Floats]:
-    """The rise in slope across each kink, and its side (±1) from a score that has `slope`.
+def jumps(loss: Loss, y: Targets, position: Floats, slope: Floats) -> Floats:
+    """At least how much each kink changes `slope` as the score moves down, and as it moves up.
 
-    For a score on the kink, the side is the one on which `slope` does not apply.
+    Off the kink one of the two is 0. On it, `slope` may be any value between the two sides'.
     """
     beside = _BESIDE * (1 + np.abs(position))
     left, right = (loss.derivative(y, position + shift, 1) for shift in (-beside, beside))
-    return right - left, 1.0 - 2.0 * (2 * slope > left + right)
+    between = np.clip(slope, left, right)
+    return np.array([between - left, right - between])
 
 
 def kink_count(problem: LinearProblem) -> int:

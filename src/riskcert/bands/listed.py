@@ -12,6 +12,7 @@ from riskcert.bounds.dirichlet import dirichlet_upper
 from riskcert.bounds.summary import Summary
 from riskcert.data.parallel import ordered_map
 from riskcert.regions import Finite
+from riskcert.regions.shapes import TOLERANCE
 
 
 class ListedBand(SharpBand):
@@ -38,8 +39,12 @@ class ListedBand(SharpBand):
 
     def _snapped(self, steps: Floats) -> tuple[Floats, Floats]:
         """A step that differs from a listed one by rounding stands for that one."""
-        nearest = self._listed[self._tree.query(steps)[1]]
-        return nearest, np.zeros(len(steps)) if self._reach is None else self._most(steps - nearest)
+        distance, index = self._tree.query(steps, p=math.inf)  # Squares could underflow.
+        nearest = self._listed[index]
+        slack = self._most(steps - nearest)
+        if self._reach is None:
+            slack[distance <= 2 * TOLERANCE * lengths(steps)] = 0.0
+        return nearest, slack
 
     def _bound(self, steps: Floats, moments: Floats) -> tuple[Floats, Floats]:
         most = self._most(steps)

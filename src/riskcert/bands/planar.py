@@ -93,10 +93,12 @@ class PlanarBand(ConvexBand):
         for position in part.loss.kinks(part.y).T:
             gap, reach = np.abs(position - part.scores), self.radius * length
             rows = np.flatnonzero(gap < reach)
-            jump, ahead = curvature.jumps(part.loss, part.y[rows], position[rows], slope[rows])
+            jumps = curvature.jumps(part.loss, part.y[rows], position[rows], slope[rows]).ravel()
+            real = np.flatnonzero(jumps)
+            ahead, rows = 2.0 * (real >= len(rows)) - 1, np.tile(rows, 2).take(real)
             reach = reach[rows]
             normals = moves.take(rows, axis=1) * (ahead / length[rows])
-            lines = Lines(normals, gap[rows] / reach, jump * reach * shares[rows])
+            lines = Lines(normals, gap[rows] / reach, jumps.take(real) * reach * shares[rows])
             sectors = lines.sectors()
             histogram = histogram + lines.histogram(sectors)
             kept += [(lines, sectors)] * self._two_pieces
