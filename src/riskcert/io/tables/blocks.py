@@ -11,6 +11,10 @@ BLOCK_BYTES = 1 << 23
 _HEAD_BYTES = 1 << 20
 
 
+def _with_line_feeds(data: bytes, newline: bytes) -> bytes:
+    return data if newline == b"\n" else data.replace(newline, b"\n")
+
+
 @dataclass(frozen=True)
 class Block:
     """`size` bytes from `start`, which are `lines` lines, the first of them number `line`."""
@@ -30,7 +34,7 @@ class Block:
             data = file.read(self.size)
         if len(data) < self.size:
             raise InputError(f"{self.path} changed while it was being read. Run again.")
-        data = data.replace(self.newline, b"\n")
+        data = _with_line_feeds(data, self.newline)
         return data if data.endswith(b"\n") else data + b"\n"
 
 
@@ -73,7 +77,7 @@ class TextFile:
                 if not last:
                     data = data[: data.rfind(self.newline) + 1]
                 if cut and data:
-                    whole = cut(data.replace(self.newline, b"\n"), line)
+                    whole = cut(_with_line_feeds(data, self.newline), line)
                     data = data if last else data[:whole]
                 if not data and not last:
                     reach *= 2
