@@ -18,15 +18,22 @@ import riskcert as rc
 
 
 def promote(name, version, X, y, ids, ledger):
-    """Gate a registered classifier against its champion, log the verdict, and act on it."""
+    """Gate a registered classifier against its champion, log the verdict, and act on it.
+
+    Returns the decision, or None if the version is already the champion, as when a job is rerun.
+    """
     client = mlflow.MlflowClient()
     champion = client.get_model_version_by_alias(name, "champion").version
+    if str(champion) == str(version):
+        return None
 
-    def probabilities(version):
-        return mlflow.sklearn.load_model(f"models:/{name}/{version}").predict_proba(X)
-
-    challenger = {f"version {version}": probabilities(version)}
-    decision = ledger.gate(y, probabilities(champion), challenger, loss="brier", ids=ids)
+    old, new = (mlflow.sklearn.load_model(f"models:/{name}/{v}") for v in (champion, version))
+    if list(old.classes_) != list(new.classes_):
+        raise ValueError(f"Versions {champion} and {version} predict different classes.")
+    challenger = {f"version {version}": new.predict_proba(X)}
+    decision = ledger.gate(
+        y, old.predict_proba(X), challenger, loss="brier", ids=ids, classes=old.classes_
+    )
 
     verdict = "released" if decision.released else "retained"
     with mlflow.start_run(run_name=f"gate {name} {version}") as run:

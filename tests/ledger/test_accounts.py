@@ -1,13 +1,16 @@
 """Which attempts share an alpha, and which cost nothing."""
 
 from pathlib import Path
+from uuid import UUID
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
 import riskcert as rc
 from riskcert.io.ledger import store
+from riskcert.losses.margins import Logistic
 
 FIRST, SECOND, THIRD = 0.0125, 0.0075, 0.005
 
@@ -116,6 +119,67 @@ def test_a_loss_of_ones_own_is_known_by_its_values(holdout):
 
     levels = [attempt(holdout(), "good", loss=Power(power)).alpha for power in (2, 3, 2)]
     assert levels == [FIRST, SECOND, FIRST]
+    hard = holdout(1, first_id=1500).with_columns(pl.col("old", "good").round())
+    options = {"blend": True, "guard": False}  # On 0 and 1 the powers agree; on blends they do not.
+    levels = [attempt(hard, "good", loss=Power(power), **options).alpha for power in (2, 3, 2)]
+    assert levels == [FIRST, SECOND, FIRST]
+
+
+def test_two_losses_with_one_name_are_two_attempts(holdout):
+    attempt(holdout(), "bad", loss="log", max_change=9)
+    assert attempt(holdout(), "bad", loss=Logistic(), max_change=9).alpha == SECOND
+
+
+def hard_labels(holdout):
+    """Predictions of 0 and 1 do not identify a holdout, so all rests on its ids."""
+    return holdout(n=200).with_columns(pl.col("old", "good", "bad").round())
+
+
+NUMBERS, DAYS = np.arange(200), pd.date_range("2026-01-01", periods=200)
+MINUTES = pd.date_range("2026-01-01 00:01", periods=200, freq="min")
+UUIDS = [UUID(int=2**127 + number) for number in range(200)]
+SPELLINGS = {
+    "floats": (NUMBERS, NUMBERS.astype(float)),
+    "padded": (NUMBERS, [f"{number:05}" for number in NUMBERS]),
+    "bytes": (NUMBERS, NUMBERS.astype("S")),
+    "dates": (DAYS.strftime("%Y-%m-%d"), DAYS.date),
+    "minutes": (MINUTES, MINUTES.strftime("%Y-%m-%dT%H:%M")),
+    "zones": (DAYS.tz_localize("UTC"), DAYS.tz_localize("UTC").tz_convert("+09:00")),
+    "uuids": (list(map(str, UUIDS)), UUIDS),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_another_type_of_id_gets_no_fresh_alpha(holdout, spelling):
+    first, second = SPELLINGS[spelling]
+    attempt(hard_labels(holdout), "bad", ids=first)
+    assert attempt(hard_labels(holdout), "good", ids=second).alpha == SECOND
+
+
+def test_times_with_a_zone_are_the_same_ids_in_every_format(holdout, gate):
+    frame = hard_labels(holdout).with_columns(id=pl.Series(DAYS.tz_localize("UTC")))
+    attempt(frame, "bad")
+    assert gate(frame, "good", "--json").json["alpha"] == SECOND
+    assert gate(frame, "fair", "--json", suffix="csv").json["alpha"] == THIRD
+
+
+def test_dates_can_be_groups_and_slices(holdout):
+    days = DAYS.date[NUMBERS // 4]
+    assert attempt(hard_labels(holdout), "good", ids=None, groups=days, slices=days).units == 50
+
+
+@pytest.mark.parametrize("first", [{"ids": None, "holdout": "march"}, {"ids": NUMBERS + 1000}])
+def test_knowing_a_holdout_by_something_else_gets_no_fresh_alpha(holdout, first):
+    attempt(hard_labels(holdout), "bad", **first)
+    later = attempt(hard_labels(holdout), "good", ids=None, groups=NUMBERS // 2)
+    assert later.alpha == SECOND
+    assert "no ids to compare" in later.ledger.notes[0]
+
+
+def test_fresh_ids_or_a_name_tell_holdouts_of_one_size_apart(holdout):
+    attempt(hard_labels(holdout), "bad")
+    assert attempt(hard_labels(holdout), "good", ids=NUMBERS + 1000).alpha == FIRST
+    assert attempt(hard_labels(holdout), "good", ids=None, holdout="may").alpha == FIRST
 
 
 CHANGES = {
@@ -177,6 +241,17 @@ def test_a_name_serves_without_ids_and_renaming_resets_nothing(holdout, gate):
     assert level(holdout()[10:], "fair", "march") == SECOND
     assert level(holdout(), "good", "april") == THIRD
     assert level(holdout(1), "good", "may") == FIRST
+
+
+@pytest.mark.parametrize("first", [(), ("--holdout", "march")])
+def test_a_grown_holdout_keeps_its_alpha_and_mode_under_a_new_name(holdout, gate, first):
+    april = pl.concat([holdout(), holdout(1, 10, 5000)]).reverse()
+    may = pl.concat([april, holdout(2, 10, 6000)])
+    gate(holdout(), "bad", *first)
+    assert "can no longer be blind" in gate(april, "good", "--holdout", "april", "--blind").err
+    assert gate(april, "good", "--holdout", "april", "--json", suffix="csv").json["alpha"] == SECOND
+    assert attempt(may, "good", holdout="may").alpha == THIRD
+    assert attempt(holdout(3, 2000), "good", holdout="unrelated").alpha == FIRST
 
 
 def test_groups_stand_in_for_ids(holdout, gate):

@@ -7,6 +7,7 @@ import shutil
 import sqlite3
 import traceback
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -133,6 +134,44 @@ def test_mistakes_in_the_call_are_still_explained(holdout, gate, command):
     shutil.move("holdout.parquet", "moved.parquet")
     words = "--target y --incumbent old --candidate good --loss log --id id --ledger l.db --blind"
     assert "holdout.parquet" in command("gate", "holdout.parquet", *words.split()).err
+
+
+def test_no_error_tells_how_the_incumbent_leans(holdout):
+    """The ordinary gate stops if the incumbent favours the wrong class, as the second does."""
+    frame = holdout()
+    pets, answers = (np.array(pair)[frame["y"]] for pair in (["cat", "dog"], ["no", "yes"]))
+    ledger = rc.Ledger("l.db", blind=True)
+    for old in (frame["old"], 1 - frame["old"]):
+        call = partial(ledger.gate, incumbent=old, candidates=frame["good"], loss="brier")
+        with pytest.raises(ValueError, match="Give `classes`"):
+            call(pets, ids=frame["id"])
+        assert call(pets, ids=frame["id"], classes=["cat", "dog"]).released
+        assert call(answers, ids=frame["id"]).released
+    assert len(ledger.accounts()[0].attempts) == 4
+
+
+def test_a_repeat_restates_the_entry_and_adds_no_outcome(holdout):
+    frame = holdout().with_columns(twin="good")
+    assert blind(frame, ["good", "twin"]).weights == {"good": 1.0}
+    again = blind(frame, ["twin", "good"])
+    assert (again.ledger.repeat, again.weights, again.n) == (True, {"good": 1.0}, 1500)
+
+
+def test_the_file_cannot_be_matched_by_guessing_a_few_counts():
+    """Any order of these rows has the same counts, and so the same estimate."""
+
+    def digests(order):
+        old, new = (1.0 * (order < right) for right in (150, 160))
+        ledger = rc.Ledger("l.db", blind=True)
+        ledger.gate(None, old, new, "score", support=(0, 1), ids=np.arange(200))
+        with closing(sqlite3.connect("l.db")) as connection:
+            found = set(re.findall(r"\b[0-9a-f]{32}\b", "\n".join(connection.iterdump())))
+        Path("l.db").unlink()
+        return found
+
+    first, second = digests(np.arange(200)), digests(np.arange(200)[::-1])
+    assert first
+    assert not first & second
 
 
 def test_two_blind_holdouts_cannot_be_joined(holdout):

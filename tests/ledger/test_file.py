@@ -79,8 +79,10 @@ def test_the_same_call_from_two_jobs_is_paid_once(writers):
 def test_100_kills_at_random_moments_leave_the_ledger_whole(writers):
     rng, mid_write = np.random.default_rng(0), 0
     for round_ in range(55):
-        for process in writers(f"l.db a{round_} 9999 shown", f"l.db b{round_} 9999 shown"):
-            time.sleep(rng.uniform(0, 0.06))
+        processes = writers(f"l.db a{round_} 9999 shown", f"l.db b{round_} 9999 shown")
+        pauses = np.diff(np.sort(rng.uniform(0, 0.06, 2)), prepend=0)
+        for process, pause in zip(processes, pauses, strict=True):
+            time.sleep(pause)
             if round_ >= 50:  # A write is brief, so ten more kills wait for one.
                 stop_in_a_write(process)
             os.kill(process, signal.SIGKILL)
@@ -122,18 +124,37 @@ def fixture_call(ledger, first_id, gain, **options):
     return ledger.gate(None, old, {"new": old - gain}, "loss", support=(0, 1), ids=ids, **options)
 
 
+def numbered_call(ledger, name, first_id=-2000, first_group=0, skip=0):
+    rows = np.arange(skip, 300)
+    return ledger.gate(
+        *(rows % 2, rows / 512, {name: rows / 1024}, "brier"),
+        ids=first_id + rows,
+        groups=first_group + rows // 2,
+        alpha=0.2,
+    )
+
+
 def test_the_first_format_still_opens_and_knows_its_holdouts():
-    """format-1.db was written by `fixture_call` in the first release. Never write it again."""
+    """format-1.db was written by these calls in the first release. Never write it again."""
     shutil.copy(HERE / "format-1.db", "l.db")
     shown, blind = rc.Ledger("l.db"), rc.Ledger("l.db", blind=True)
     assert [(a.name, a.alpha, a.blind, len(a.attempts)) for a in shown.accounts()] == [
         ("unnamed-1", 0.05, False, 2),
         ("march", 0.1, True, 1),
+        ("unnamed-3", 0.2, False, 1),
     ]
     assert fixture_call(shown, 0, 0.25).ledger.repeat
     assert fixture_call(shown, 399, 0.125).alpha == 0.005
     assert fixture_call(blind, 1000, 0.5, alpha=0.1).ledger.repeat
     assert fixture_call(blind, 5000, 0.25, alpha=0.1, holdout="march").alpha == 0.00625
+    assert numbered_call(shown, "new").ledger.repeat
+    for known_by, changes in {
+        "values": {"first_id": 9000, "first_group": 9000},
+        "ids": {"first_group": 9000, "skip": 2},
+        "groups": {"first_id": 9000, "skip": 2},
+    }.items():
+        shutil.copy(HERE / "format-1.db", "l.db")
+        assert numbered_call(shown, known_by, **changes).ledger.attempt.number == 2
 
 
 def other_database():

@@ -81,8 +81,7 @@ def overfits(ledger, rng, n=1500):
 
 
 @pytest.fixture
-def ledgers(monkeypatch):
-    monkeypatch.setattr("riskcert.io.ledger.store.SYNC", "OFF")
+def ledgers():
     return (rc.Ledger(f"{number}.db", blind=True) for number in count())
 
 

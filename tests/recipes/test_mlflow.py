@@ -12,7 +12,9 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "mlflow_gate.py"
 QUERY = """
 import mlflow, runpy, sys
 from pathlib import Path
-runpy.run_path(sys.argv[1])["main"](Path("store").absolute())
+example = runpy.run_path(sys.argv[1])
+example["main"](Path("store").absolute())
+assert example["promote"]("churn", 2, X=None, y=None, ids=None, ledger=None) is None  # A rerun.
 client = mlflow.MlflowClient()
 print("champion", client.get_model_version_by_alias("churn", "champion").version)
 for version in (2, 3):

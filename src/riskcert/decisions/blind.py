@@ -6,10 +6,18 @@ from dataclasses import dataclass, replace
 from typing import Any, NoReturn, TypeVar
 
 from riskcert.base import AssumptionError, InputError
+from riskcert.data.labels import ordered_classes
+from riskcert.data.table import Table
 from riskcert.decisions.gate.assumptions import UNSEEN, assumptions, quantity
+from riskcert.decisions.gate.classes import (
+    declared_classes,
+    labels_in,
+    predicts_labels,
+    self_evident,
+)
 from riskcert.decisions.gate.release import Release
 from riskcert.decisions.gate.result import GateDecision, PredictionDecision
-from riskcert.decisions.gate.rows import Reader
+from riskcert.decisions.gate.rows import Reader, shared_width
 from riskcert.decisions.gate.settings import Columns, Ranges, Settings
 from riskcert.decisions.gate.verdict import Verdict, describe, how_to_serve
 from riskcert.decisions.reuse import Budget, Receipt
@@ -18,6 +26,10 @@ from riskcert.losses import as_loss
 T = TypeVar("T")
 
 _NO_GUARD = "Blind mode cannot use the guard, whose limits come from the holdout."
+_NO_ORDER = (
+    "Blind mode cannot use the holdout to check which class each prediction is for. Give `classes` "
+    "in the order of the predictions; of two, the predicted one comes last."
+)
 _WITHHELD = (
     "Blind mode withholds the row and the value. Try the same call on other rows, or have the "
     "holdout's keeper run it without a ledger to see the error in full."
@@ -34,6 +46,26 @@ def blinded(settings: Settings, columns: Columns) -> Settings:
     except AssumptionError as error:
         raise AssumptionError(f"{error}" + f" {_NO_GUARD}" * loss.guardable) from None
     return settings
+
+
+def with_classes(table: Table, columns: Columns, settings: Settings) -> Settings:
+    """The settings with the order of the classes settled, so that the gate does not test it.
+
+    That test compares the incumbent with the labels, so its error would be a free outcome.
+    """
+    loss = as_loss(settings.loss)
+    if settings.classes is not None or loss.target not in ("class", "sign"):
+        return settings
+    width, target = shared_width(table, columns, loss), str(columns.target)
+    if loss.name == "zero_one" and not width and predicts_labels(table, columns, settings):
+        return settings
+    labels = labels_in(table, target)
+    named = declared_classes(table, columns, settings, labels)
+    classes = ordered_classes(labels, width or 2, target, named)
+    yes_or_no = [label.lower() for label in classes] == ["no", "yes"]
+    if named or yes_or_no or self_evident(table, target, labels, classes):
+        return replace(settings, classes=classes)
+    raise InputError(_NO_ORDER, discreet=_NO_ORDER)
 
 
 def concealed(work: Callable[[], T], declares_range: bool = False) -> T:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -49,7 +50,7 @@ class Ledger:
         """`riskcert.gate` at this attempt's share of `alpha`, which is recorded first.
 
         Guarantee: with probability at least 1 - alpha, no attempt on the holdout, past or future,
-        makes a false claim (docs/proofs/ledger.md). An identical call costs nothing.
+        is released falsely (docs/proofs/ledger.md). An identical call costs nothing.
         Assumed: as for `gate`; unless blind, no candidate responds to an earlier result.
 
         Args:
@@ -81,10 +82,13 @@ class Ledger:
 
         settings = self.checked(columns, settings, ids, holdout)
 
+        if self.blind:
+            settings = self.shielded(partial(blinding.with_classes, table, columns, settings))
+
         def identify() -> tuple[Reader, Holdout, str]:
             reader = Reader.of(table, columns, settings)
             rows = holdout_of(table, columns, ids, holdout)
-            return reader, rows, call_of(table, reader, settings)
+            return reader, rows, call_of(table, reader, settings, ids if self.blind else None)
 
         reader, rows, call = self.shielded(identify)
         with opened(self.path, write=True) as book:
@@ -93,10 +97,10 @@ class Ledger:
             decision, attempt, repeat = entry.make()
             account = min(map(book.account, numbers), key=lambda account: account.left)
         receipt = Receipt(account=account, attempt=attempt, repeat=repeat, notes=notes)
-        if decision is None or attempt.outcome == "breach":
+        if attempt.outcome == "breach":
             raise blinding.breach()
-        if self.blind:
-            return blinding.BlindDecision.of(reader, settings, decision.n, receipt)
+        if self.blind or decision is None:
+            return blinding.BlindDecision.of(reader, settings, rows.count, receipt)
         return LedgerDecision.entered(decision, receipt)
 
     def accounts(self) -> list[Account]:
@@ -139,15 +143,15 @@ class _Entry:
     blind: bool
 
     def make(self) -> tuple[GateDecision | None, Attempt, bool]:
-        """The decision (None after a blind breach), its entry, and whether that is an old one."""
+        """The decision (None for a blind breach or repeat), its entry, and whether that is old."""
         accounts = list(map(self.book.account, self.numbers))
         same = [old for account in accounts for old in account.attempts if old.call == self.call]
+        if same and self.blind:  # Gating again could only add an outcome, with no budget for it.
+            return None, same[-1], True
         if same:
             decision, old = self._gate(same[-1].level), same[-1]
             # Should a later release decide otherwise, that is a second chance, and is paid for.
-            if (decision and decision.weights) == (
-                None if old.outcome == "breach" else old.weights
-            ):
+            if decision is not None and decision.weights == old.weights:
                 return decision, old, True
         budget = next_budget(accounts)
         decision = self._gate(budget.level)

@@ -1,6 +1,6 @@
 """How a ledger knows a holdout, and a call, in any row order and from any source.
 
-Nothing here lets a label or a prediction be read back: only ids are hashed row by row.
+Only ids are hashed row by row. Labels and predictions enter digests of whole columns.
 """
 
 import hashlib
@@ -25,11 +25,13 @@ from riskcert.io.tables import FileTable
 from riskcert.io.tables.base import Held, Piece
 from riskcert.io.tables.fingerprint import Hasher, cell_words, digest, scramble
 from riskcert.io.tables.notation import Style
-from riskcert.io.tables.spelling import EXACT
+from riskcert.io.tables.spelling import EXACT, spelled
 
 _STAGE = "Fingerprinting"
 _TELLING = 100
 """A holdout is known by its values alone if the incumbent's predictions take this many values."""
+_KEYS = ("ids", "groups", "name")
+_TIMES = ("%Y-%m-%d %H:%M:%S%.f%#z", "%Y-%m-%d %H:%M")
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,20 @@ class Digests:
             return self.table.fingerprint(names)
         return digest(*self.table.fold(self._request(names), partial(_sums, names), _add))
 
+    def rows_among(self, names: Sequence[str], known: Words) -> str:
+        """`rows`, of only those rows whose id, the first of the columns, has a `known` hash."""
+        if not isinstance(self.table, FileTable):
+            sums = partial(_chunk_among, names, known)
+            return digest(*self.table.fold(self._request(names), sums, _add))
+        pairs = [pair for name in names for pair in self.table.columns[name].styles()]
+        hasher = Hasher([key for key, _ in pairs], [style for _, style in pairs])
+        return digest(*reduce(_add, ordered_map(partial(_among, hasher, known), self.table.pieces)))
+
+    def count(self, name: str) -> int:
+        if isinstance(self.table, FileTable):
+            return self.table.rows
+        return self.table.fold(self._request([name]), partial(_length, name), operator.add)
+
     def values(self, name: str) -> Words:
         """The smallest hashes of a column's distinct values: a sample that ignores row order."""
         if not isinstance(self.table, FileTable):
@@ -51,7 +67,7 @@ class Digests:
         key, style = self.table.columns[name].styles()[0]
 
         def sample(piece: Piece) -> Words:
-            return smallest(_hashes(piece.read([key])[key], style))
+            return smallest(_hashes(_loosely(piece.read([key])[key]), style))
 
         return reduce(smallest, ordered_map(sample, self.table.pieces))
 
@@ -72,26 +88,50 @@ class Digests:
         """Columns are read as numbers where that loses nothing; long ids would lose digits."""
         numbers = {name for name in names if self.table.is_numeric(name)}
         if plain := tuple(name for name in numbers if not self.table.width(name)):
-            numbers -= self.table.fold(Request(plain, stage=_STAGE), _inexact, operator.or_)
+            numbers -= self._inexact(plain)
         return Request(tuple(numbers), tuple(set(names) - numbers), stage=_STAGE)
+
+    def _inexact(self, names: tuple[str, ...]) -> set[str]:
+        try:
+            return self.table.fold(Request(names, stage=_STAGE), _inexact, operator.or_)
+        except InputError:  # Objects that are neither text nor numbers, such as dates or UUIDs.
+            if len(names) == 1:
+                return set(names)
+            return {name for name in names if self._inexact((name,))}
 
 
 def holdout_of(table: Table, columns: Columns, ids: str | None, name: str | None) -> Holdout:
     """Groups stand in for missing ids. They count beside ids too: they are the sampling units."""
     target, digests = columns.target, Digests(table)
+    key = "ids" if ids else "groups" if columns.group else "name"
     ids, marks, sample = ids or columns.group, [], np.zeros(0, np.uint64)
+    content = [str(ids), target or columns.incumbent]
     if ids is not None:
         sample = digests.values(ids)
-        marks.append("ids:" + digests.rows([ids, target or columns.incumbent]))
+        marks.append("ids:" + digests.rows(content))
     if columns.group is not None:  # Flipping a bit keeps the group 5 apart from the id 5.
         sample = smallest(sample, digests.values(columns.group) ^ np.uint64(1))
+    sizes, count = {}, digests.count(columns.incumbent)
     if digests.values(columns.incumbent).size >= _TELLING:
         marks.append("values:" + digests.rows([*filter(None, [target]), columns.incumbent]))
-    return Holdout(name, marks, sample)
+    else:
+        sizes = {each: f"size:{count} by {each}" for each in _KEYS}
+    return Holdout(
+        name=name,
+        digests=marks,
+        ids=sample,
+        count=count,
+        size=[mark for each, mark in sizes.items() if each == key],
+        other_sizes=[mark for each, mark in sizes.items() if each != key],
+        content_among=lambda known: "ids:" + digests.rows_among(content, known),
+    )
 
 
-def call_of(table: Table, reader: Reader, settings: Settings) -> str:
-    """A digest of everything that decides a gate's verdict, except alpha."""
+def call_of(table: Table, reader: Reader, settings: Settings, ids: str | None) -> str:
+    """A digest of everything that decides a gate's verdict, except alpha, and of any `ids`.
+
+    Without ids, rows of few different values are just a few counts, which a search could recover.
+    """
     columns = reader.columns
     candidates, slices = (dict(sorted(c.items())) for c in (columns.candidates, columns.slices))
     single = {"target": columns.target, "group": columns.group, "weight": columns.weight}
@@ -102,10 +142,11 @@ def call_of(table: Table, reader: Reader, settings: Settings) -> str:
         "guard": reader.ranges.guarded,
         "classes": reader.classes and list(map(canonical, reader.classes)),
         "columns": [list(candidates), len(slices), list(roles)],
-        "rows": Digests(table).rows(names),
+        "rows": Digests(table).rows([*names, *filter(None, [ids])]),
     }
-    if not type(reader.loss).__module__.startswith("riskcert."):
-        losses = table.fold(reader.request(_STAGE), partial(_own_losses, reader), _add)
+    if not isinstance(settings.loss, str):
+        own = partial(_own_losses, reader, settings.blend)
+        losses = table.fold(reader.request(_STAGE), own, _add)
         call["own loss"] = [digest(*losses), repr(reader.ranges), reader.loss.convex]
     return hashlib.sha256(json.dumps(call, sort_keys=True).encode()).hexdigest()[:32]
 
@@ -121,11 +162,13 @@ def _stated(settings: Settings) -> dict[str, Any]:
     }
 
 
-def _own_losses(reader: Reader, chunk: Chunk) -> tuple[int, Words]:
-    """A loss of the user's may change under one name, so it is known by its values."""
+def _own_losses(reader: Reader, blend: bool, chunk: Chunk) -> tuple[int, Words]:
+    """Loss objects may differ under one name, so they are known by their values."""
     rows = reader.rows(chunk)
     candidates = dict(zip(reader.columns.candidates, rows.candidates, strict=True))
     models = [rows.incumbent, *(candidates[name] for name in sorted(candidates))]
+    if blend:  # Losses can agree on the models and differ between them.
+        models += [0.75 * rows.incumbent + 0.25 * values for values in models[1:]]
     return _hashed([pl.Series(reader.loss.value(rows.y, values)) for values in models])
 
 
@@ -137,9 +180,25 @@ def _cells(chunk: Chunk, name: str) -> list[pl.Series]:
     return [pl.Series(column) for column in values.reshape(len(values), -1).T]
 
 
-def _hashed(cells: Sequence[pl.Series]) -> tuple[int, Words]:
+def _held(cells: Sequence[pl.Series]) -> tuple[Hasher, Piece]:
     frame = pl.DataFrame({str(index): column for index, column in enumerate(cells)})
-    return Hasher(frame.columns, ["text"] * frame.width)(Held(frame))
+    return Hasher(frame.columns, ["text"] * frame.width), Held(frame)
+
+
+def _hashed(cells: Sequence[pl.Series]) -> tuple[int, Words]:
+    hasher, piece = _held(cells)
+    return hasher(piece)
+
+
+def _among(hasher: Hasher, known: Words, piece: Piece) -> tuple[int, Words]:
+    frame = piece.read(list(dict.fromkeys(hasher.keys)))
+    ids = _hashes(_loosely(frame[hasher.keys[0]]), hasher.styles[0])
+    return hasher(Held(frame.filter(np.isin(ids, known))))
+
+
+def _chunk_among(names: Sequence[str], known: Words, chunk: Chunk) -> tuple[int, Words]:
+    hasher, piece = _held([column for name in names for column in _cells(chunk, name)])
+    return _among(hasher, known, piece)
 
 
 def _sums(names: Sequence[str], chunk: Chunk) -> tuple[int, Words]:
@@ -148,6 +207,25 @@ def _sums(names: Sequence[str], chunk: Chunk) -> tuple[int, Words]:
 
 def _inexact(chunk: Chunk) -> set[str]:
     return {name for name, values in chunk.numbers.items() if not np.abs(values).max() < EXACT}
+
+
+def _length(name: str, chunk: Chunk) -> int:
+    return len(chunk.labels[name].codes if name in chunk.labels else chunk.numbers[name])
+
+
+def _loosely(ids: pl.Series) -> pl.Series:
+    """Ids without what a change of format or type can change: padding, bytes and time zones."""
+    if ids.dtype.is_numeric() or ids.dtype.is_nested() or ids.dtype == pl.Boolean:
+        return ids
+    text = ids if ids.dtype == pl.String else spelled(ids)
+    if not text.str.contains(r"^\s*0[0-9]|^b'|:").any():
+        return text
+    text = text.str.replace(r"^b'(.*)'$", "$1").str.replace(r"^\s*0+([0-9]+)\s*$", "$1")
+    stamps = text.str.replace("T", " ", literal=True)
+    for layout in _TIMES:
+        times = stamps.str.to_datetime(layout, time_unit="ns", time_zone="UTC", strict=False)
+        text = spelled(times.dt.replace_time_zone(None)).fill_null(text)
+    return text
 
 
 def _hashes(cells: pl.Series, style: Style) -> Words:
@@ -159,7 +237,7 @@ def _chunk_hashes(name: str, chunk: Chunk) -> list[Words]:
 
 
 def _chunk_sample(name: str, chunk: Chunk) -> Words:
-    return smallest(*_chunk_hashes(name, chunk))
+    return smallest(_hashes(_loosely(_cells(chunk, name)[0]), "text"))
 
 
 def _add(first: tuple[int, Words], second: tuple[int, Words]) -> tuple[int, Words]:

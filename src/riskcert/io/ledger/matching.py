@@ -12,22 +12,28 @@ def accounts_of(
 ) -> tuple[list[int], list[str]]:
     """The holdouts that the rows draw on, opening one if need be, and notes for the user."""
     numbers, notes, certain = book.marked(rows.marks), [], True
-    shared = [] if numbers else book.overlapping(rows.ids)
+    shared, kin = [] if numbers else book.overlapping(rows.ids), "share ids or groups with"
+    if rows.name and not numbers:
+        numbers = [number for number in shared if _grown_from(book, rows, number)]
+    if not (numbers or shared):
+        shared = book.marked(rows.other_sizes)
+        kin = "have the size of, and no ids to compare with,"
     if numbers and rows.name and not book.marked(rows.marks[:1]):
-        notes.append(f"These are the rows of {_names(book, numbers)}, so they share its alpha.")
+        notes.append(f"These rows include those of {_names(book, numbers)}, so share its alpha.")
     elif shared and not rows.name:
         numbers, certain = shared, False
         notes.append(
-            f"These rows share ids or groups with {_names(book, shared)}, so they draw on the "
-            "same alpha. If they are unrelated and only numbered alike, name them with `holdout`."
+            f"These rows {kin} {_names(book, shared)}, so they draw on the same alpha. If they "
+            "are unrelated, name them with `holdout`."
         )
     elif not numbers:
         numbers = [book.open(alpha, blind)]
-        if shared:
+        if shared and rows.content:
             _carry_over(book, rows, shared, numbers[0])
+        if shared:
             notes.append(
-                f"These rows share ids or groups with {_names(book, shared)}. Their new name is "
-                "taken to mean that they are unrelated; if not, the guarantee does not hold."
+                f"These rows {kin} {_names(book, shared)}. Their new name is taken to mean that "
+                "they are unrelated; if not, the guarantee does not hold."
             )
     for number in numbers:
         book.account(number).check(alpha, blind)
@@ -35,6 +41,14 @@ def accounts_of(
         if certain:
             book.mark(number, rows)
     return numbers, notes
+
+
+def _grown_from(book: Book, rows: Holdout, number: int) -> bool:
+    """Whether the rows are all of that holdout's, with the same targets, and some more."""
+    part = rows.content_among(book.ids(number))
+    return part != rows.content and any(
+        old.content == part for old in book.account(number).attempts
+    )
 
 
 def _carry_over(book: Book, rows: Holdout, sources: Sequence[int], number: int) -> None:

@@ -4,7 +4,7 @@ import json
 import os
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,11 +51,20 @@ def smallest(*hashes: Words) -> Words:
 
 @dataclass(frozen=True)
 class Holdout:
-    """What some rows are known by: a name, digests of their content, and hashes of their ids."""
+    """What some rows are known by: a name, digests of their content, and hashes of their ids.
+
+    Where values are too few to tell holdouts apart, `size` marks the rows' count and what they
+    go by, and `other_sizes` are the marks that they would have if they went by something else.
+    `content_among` gives the `content` of just those rows whose ids have the given hashes.
+    """
 
     name: str | None
     digests: Sequence[str]
     ids: Words
+    count: int
+    size: Sequence[str]
+    other_sizes: Sequence[str]
+    content_among: Callable[[Words], str]
 
     @property
     def marks(self) -> list[str]:
@@ -84,7 +93,7 @@ class Book:
         return [
             number
             for number in self.numbers()
-            if np.intersect1d(self._ids(number), ids, assume_unique=True).size
+            if np.intersect1d(self.ids(number), ids, assume_unique=True).size
         ]
 
     def account(self, number: int) -> Account:
@@ -103,14 +112,14 @@ class Book:
 
     def mark(self, number: int, holdout: Holdout) -> None:
         """Know the holdout from now on by this name and these digests too."""
-        for mark in holdout.marks:
+        for mark in [*holdout.marks, *holdout.size]:
             self._run("INSERT OR IGNORE INTO marks VALUES (?, ?)", [mark, number])
         if holdout.name is not None:
             query = "UPDATE holdouts SET name = ? WHERE id = ? AND name IS NULL"
             self._run(query, [holdout.name, number])
 
     def add_ids(self, number: int, ids: Words) -> None:
-        known = self._ids(number)
+        known = self.ids(number)
         if not np.array_equal(ids := smallest(known, ids), known):
             query = "UPDATE holdouts SET ids = ? WHERE id = ?"
             self._run(query, [ids.astype("<u8").tobytes(), number])
@@ -124,7 +133,7 @@ class Book:
             entry,
         )
 
-    def _ids(self, number: int) -> Words:
+    def ids(self, number: int) -> Words:
         (blob,) = self._run("SELECT ids FROM holdouts WHERE id = ?", [number]).fetchone()
         return np.frombuffer(blob, "<u8")
 
@@ -163,7 +172,7 @@ def opened(path: Path, write: bool) -> Iterator[Book]:
 
 
 def _connect(path: str | os.PathLike[str]) -> sqlite3.Connection:
-    return sqlite3.connect(path, timeout=1.0, isolation_level=None)
+    return sqlite3.connect(path, timeout=0.2, isolation_level=None)
 
 
 def _begin(connection: sqlite3.Connection, path: Path, kind: str) -> bool:
