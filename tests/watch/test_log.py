@@ -25,6 +25,7 @@ FLAGS = ["--target", "y", "--incumbent", "old", "--loss", "brier", "--state", "s
 @pytest.fixture
 def look(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("riskcert.io.log.catching_up._PAUSE", 0)
 
     def look(log, *flags, candidate="better"):
         code = run(["watch", log, *FLAGS, "--candidate", candidate, "--json", *flags])
@@ -92,7 +93,7 @@ def test_a_last_line_with_no_end_waits_unless_the_log_is_complete(look):
     assert (seen["n"], "unfinished end of log.csv" in seen["error"]) == (1, True)
     assert look("log.csv", "--complete")["n"] == 2
     Path("log.csv").write_text("y,old,better\n1,0.5,0.6\n1,0.5,0.75\n")
-    assert "rewritten" in look("log.csv")["error"]
+    assert "no longer begins" in look("log.csv")["error"]
     Path("log.csv").write_text("y,old,better\n1,0.5,0.6\n1,0.5,0.7\n0,0.5,0.1\n")
     assert look("log.csv")["n"] == 3
 
@@ -220,3 +221,84 @@ def test_a_run_that_dies_before_saving_loses_no_row(look, monkeypatch):
         seen = look("log.csv")
     assert (seen["code"], "released" in seen) == (2, False)
     assert_counted(look("log.csv"), 1500)
+
+
+WRITERS = {
+    "log.parquet": lambda rows, turn: rows.write_parquet("log.parquet", row_group_size=99 + turn),
+    "log.csv": lambda rows, turn: rows.write_csv("log.csv", line_terminator="\r\n"[turn % 2 :]),
+    "log.jsonl": lambda rows, turn: rows.write_ndjson("log.jsonl"),
+}
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_log_that_is_written_anew_with_its_old_rows_first_resumes(look, name, grouped):
+    flags = ["--group", "day"] * grouped
+    for turn, count in enumerate([3, 403, 403, 404, 1000, 1500]):
+        rows = ROWS[:count].with_columns(
+            pl.col("y").cast([pl.Int64, pl.Float64][turn % 2]),
+            pl.col("old") * (1 + 2e-16 * turn),
+            turn=turn,
+        )
+        WRITERS[name](rows, turn)
+        assert look(name, *flags)["n"] == ((count - 1) // 5 * 5 if grouped else count)
+    columns = {"groups": ROWS["day"]} if grouped else {}
+    assert_counted(look(name, *flags, "--complete"), 1500, **columns)
+    for other in (ROWS[:1499], ROWS.reverse(), ROWS[:0], ROWS.with_columns(y=1 - pl.col("y"))):
+        WRITERS[name](other, 0)
+        assert "no longer begins with the 1,500 rows" in look(name, *flags)["error"]
+
+
+def test_a_log_that_is_caught_while_it_is_written_anew_gets_time(look, monkeypatch):
+    ROWS[:700].write_csv("log.csv")
+    look("log.csv")
+    sizes = iter([300, 1500])
+    monkeypatch.setattr("time.sleep", lambda seconds: ROWS[: next(sizes)].write_csv("log.csv"))
+    Path("log.csv").write_text("")
+    assert_counted(look("log.csv"), 1500)
+
+
+def test_a_group_may_go_on_in_a_file_that_sorts_before_the_older_ones(look):
+    Path("log").mkdir()
+    for name, start, stop in [("z", 0, 3), ("m", 3, 502), ("c", 502, 1001), ("a", 1001, 1500)]:
+        ROWS[start:stop].write_parquet(f"log/{name}.parquet")
+        assert look("log", "--group", "day")["n"] == (stop - 1) // 5 * 5
+
+
+@pytest.mark.parametrize("between", [False, True])
+def test_snapshots_of_the_log_so_far_are_not_counted_twice(look, between):
+    Path("log").mkdir()
+    ROWS[:700].write_parquet("log/monday.parquet")
+    if between:
+        look("log")
+    ROWS.write_parquet("log/friday.parquet")
+    assert "friday.parquet repeats the rows of monday.parquet" in look("log")["error"]
+    assert_counted(look("log", "--id", "id", "--state", "ids.json"), 1500)
+
+
+def test_files_that_agree_by_chance_all_count(look):
+    Path("log").mkdir()
+    for name in "ab":
+        Path(f"log/{name}.csv").write_text("y,old,better\n0,0,1\n" + "1,1,1\n" * 99)
+    assert look("log")["n"] == 200
+
+
+def test_a_look_before_any_row_fixes_no_setting(look):
+    ROWS[:0].write_csv("log.csv")
+    look("log.csv", "--alpha", "0.2", candidate="equal")
+    ROWS.write_csv("log.csv")
+    assert_counted(look("log.csv"), 1500)
+
+
+def fixture_log(rows, ending):
+    lines = [f"{i % 2},0.5,{0.2 + i % 2 / 2 + i % 7 / 50:.2f},day {i // 3}" for i in range(rows)]
+    Path("log.csv").write_bytes(ending.join(["y,old,better,day", *lines, ""]).encode())
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_the_first_state_format_resumes_a_log(look, ending):
+    Path("state.json").write_bytes(Path(__file__).with_name("log-state-v1.json").read_bytes())
+    fixture_log(61, ending)
+    seen = look("log.csv", "--group", "day")
+    assert (seen["n"], seen["units"]) == (60, 20)
+    assert rc.load_watch("state.json").state.history[0][0] == 9

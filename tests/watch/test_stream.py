@@ -1,4 +1,6 @@
+import json
 import pickle
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,7 @@ from populations import classification
 import riskcert as rc
 from riskcert.bounds.betting import Bets
 from riskcert.losses import Loss
+from riskcert.losses.probabilities import Brier
 
 Y, OLD, NEW = classification()
 BETTER = {"better": NEW["better"]}
@@ -242,7 +245,7 @@ def test_the_first_state_format_opens_and_goes_on_with_its_own_bets(monkeypatch)
     decision = fixture_batch(watch, 30, 400)
     assert decision.outcome == "better"
     assert figures(decision) == pytest.approx(
-        (400, -0.111995343, -0.136094949, -0.088452061), rel=1e-6
+        (400, -0.111995343, -0.139852133, -0.088452061), rel=1e-6
     )
 
 
@@ -283,3 +286,63 @@ def test_a_loss_of_ones_own_is_needed_again_to_resume(tmp_path):
     with pytest.raises(rc.InputError, match="Capped"):
         rc.load_watch(tmp_path / "state.json")
     assert figures(rc.load_watch(tmp_path / "state.json", Capped()).decision) == figures(decision)
+
+
+def test_a_variant_of_a_named_loss_does_not_resume_as_that_loss(tmp_path):
+    rc.save_watch(rc.Watch(type("Variant", (Brier,), {})()), tmp_path / "state.json")
+    with pytest.raises(rc.InputError, match="loss of your own"):
+        rc.load_watch(tmp_path / "state.json")
+
+
+def test_the_state_format_keeps_its_keys_and_loses_no_field(tmp_path):
+    rc.save_watch(rc.load_watch(FIXTURE), tmp_path / "state.json")
+    old, new = (
+        json.loads(path.read_text())["watch"] for path in (FIXTURE, tmp_path / "state.json")
+    )
+    assert new == old
+    watch = rc.Watch("zero_one", slice_margin=-0.5, support=(0.0, 1.0), classes=("a", "b"))
+    y, ids = np.array(["a", "b"])[Y], np.arange(4000) % 3000
+    feed(watch, [9], y[ids], y[ids + 1], {"new": y[ids]}, slices=ids % 2, ids=ids)
+    for saved in (watch, fixture_watch()):
+        rc.save_watch(saved, tmp_path / "state.json")
+        np.testing.assert_equal(
+            asdict(rc.load_watch(tmp_path / "state.json").state), asdict(saved.state)
+        )
+
+
+@pytest.mark.parametrize(
+    ("loss", "old", "new", "message"),
+    [
+        ("zero_one", np.array(["HAM", "SPAM"])[Y], np.array(["ham", "spam"])[Y], "Spell"),
+        ("brier", 0.99 - 0.98 * Y, 0.01 + 0.98 * Y, "favours"),
+    ],
+)
+def test_misread_labels_get_no_verdict_before_they_are_refused(loss, old, new, message):
+    y, watch, decisions = np.array(["ham", "spam"])[Y], rc.Watch(loss), []
+    batches = np.split(np.arange(100), range(6, 100))
+    with pytest.raises(ValueError, match=message):
+        decisions.extend(watch.update(y[rows], old[rows], new[rows]) for rows in batches)
+    assert {decision.outcome for decision in decisions} == {"undecided"}
+    assert decisions[-1].upper < 0
+    assert "how to read the labels" in " ".join(str(decisions[-1]).split())
+
+
+def test_a_rare_class_that_is_spelled_otherwise_is_refused():
+    y = np.where(np.arange(4000) % 300 == 0, "fraud", "fine")
+    with pytest.raises(ValueError, match="Spell the labels alike"):
+        feed(rc.Watch("zero_one"), [2000], y, np.char.replace(y, "fraud", "Fraud"), {"new": y})
+
+
+def test_percentages_are_not_taken_for_labels_in_a_first_batch():
+    old, new = np.rint(100 * OLD), Y.astype(float)
+    old[:2] = 0, 1
+    assert not rc.Watch("zero_one").update(Y[:50], old[:50], new[:50]).stopped
+    with pytest.raises(ValueError, match="percentages"):
+        rc.Watch("zero_one").update(Y, old, new)
+
+
+def test_names_that_end_in_point_zero_stay_apart():
+    watch, names = rc.Watch("brier"), ["v1", "v1.0"]
+    for name in names:
+        decision = watch.update([1], [0.5], [0.6], slices=[name], groups=[name], ids=[name])
+    assert [bounds.value for bounds in decision.slices] == names

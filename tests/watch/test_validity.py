@@ -6,6 +6,7 @@ from coverage_checks import assert_caught, assert_covers
 from populations import Population, classification
 
 import riskcert as rc
+from riskcert.decisions.watch.account import Account
 
 ALPHA, RUNS = 0.2, 100
 
@@ -140,3 +141,29 @@ def test_a_released_blend_takes_most_of_the_gain():
     runs = (looks(population, seed, 40, 150, blend=True) for seed in range(8))
     first = [next(d for d in run if d.released) for run in runs]
     assert np.mean([population.served_change(d) / best for d in first]) > 0.6
+
+
+def test_a_burn_in_among_mingled_groups_does_not_take_the_large_ones():
+    """The update gains on groups of one row as much as it loses on groups of 30."""
+
+    def released(seed):
+        rng = np.random.default_rng(seed)
+        large = rng.random(120) < 0.5
+        groups = rng.permutation(np.repeat(np.arange(120), np.where(large, 30, 1)))
+        old, watch = np.ones(groups.size), rc.Watch("absolute", ALPHA, guard=True)
+        return watch.update(0 * old, old, 2.0 * large[groups], groups=groups).released
+
+    assert_covers(sum(map(released, range(40))), 40, ALPHA)
+
+
+def test_the_ways_to_be_proved_worse_share_one_alpha(monkeypatch):
+    levels, looked = [], Account.looked
+
+    def recorded(account, design, lower_alpha, upper_alpha):
+        levels.append(lower_alpha)
+        return looked(account, design, lower_alpha, upper_alpha)
+
+    monkeypatch.setattr(Account, "looked", recorded)
+    rc.Watch("brier", ALPHA).update([1], [0.5], [0.6], slices=["first"])
+    overall, first_slice = levels
+    assert overall + sum(first_slice / k for k in range(1, 1001)) <= ALPHA

@@ -27,7 +27,10 @@ def _log_option(flag: str, help: str, metavar: str | None = None) -> Any:
 
 
 Source = Annotated[
-    str, Argument(metavar="LOG", help="A growing CSV, TSV or JSON Lines file, or a folder or glob.")
+    str,
+    Argument(
+        metavar="LOG", help="A growing CSV, TSV, JSON Lines or Parquet file, a folder or a glob."
+    ),
 ]
 StateFile = Annotated[
     Path | None, _log_option("--state", "Resume from this file, and save to it.", "FILE")

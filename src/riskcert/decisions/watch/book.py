@@ -16,6 +16,7 @@ from riskcert.decisions.gate.rows import Reader
 from riskcert.decisions.gate.settings import Settings
 from riskcert.decisions.watch.account import Account
 from riskcert.decisions.watch.design import Design
+from riskcert.decisions.watch.repeats import spelling
 
 MOST_SLICES = 1_000
 MOST_BOUNDS = 20_000
@@ -54,7 +55,7 @@ class Book:
     ) -> "Book":
         design, slices = self.design, dict(self.slices)
         for scope in filter(None, measured):
-            key = (scope[0], scope[1].removesuffix(".0"))
+            key = (scope[0], spelling(scope[1]))
             account = slices.get(key) or _new_account(design, reader, settings).for_slice(design)
             slices[key] = account.after(measured[scope], design)
             if len(slices) > (most := min(MOST_SLICES, MOST_BOUNDS // len(design.updates))):
@@ -68,6 +69,7 @@ class Book:
         design, alpha, sliced = self.design, settings.alpha, settings.slice_margin is not None
         below = alpha * (1 - _BASELINE_SHARE * bool(settings.relative_margin))
         above = below - alpha * _SLICE_SHARE * sliced
+        below -= alpha * _SLICE_SHARE * bool(self.slices)  # A slice, too, can prove it worse.
         overall = self.overall.looked(design, below, above * (1 - _SIGN_SHARE * design.nested))
         gained, harmed = self.gained, self.harmed | (overall.lower > 0)
         if design.nested:
@@ -78,7 +80,7 @@ class Book:
             harmed |= (
                 overall.changes.lower(below * design.shares * overall.unspent, design.bets) > 0
             )
-        each = alpha / (_HARMONIC * max(len(self.slices), 1))
+        each = alpha * _SLICE_SHARE / (_HARMONIC * max(len(self.slices), 1))
         margin, lenient = self._margins(settings)
         book = replace(
             self,

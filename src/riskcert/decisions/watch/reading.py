@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from riskcert.base import Floats, InputError
+from riskcert.data.chunks import length
 from riskcert.data.labels import canonical, ordered_classes
 from riskcert.data.table import Chunk, Request, Table
 from riskcert.decisions.gate.classes import declared_classes, labels_in, self_evident
@@ -29,7 +30,8 @@ from riskcert.losses.items import Mistakes
 _BITS = frozenset({"0", "1"})
 _SIGNS = frozenset({"-1", "1"})
 _EVERY_LABEL_SEEN = 100  # After this many rows, labels 0 and 1 alone mean two classes.
-_SPELLING_SETTLED = 2_000  # After this many rows, predicted labels are no longer tallied.
+_MOST_SPELLINGS = 20_000  # Beyond this many, predicted labels are no longer tallied.
+_EARLY_ROWS, _EARLY_FACTOR = 2_000, 4  # At first, a quarter of the gate's counts raise a doubt.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,9 +74,11 @@ class Reading:
         if "text" not in new.guesses:
             new = replace(new, labels=self.labels | labels_in(table, target))
         if new.guesses:
-            new = replace(new, by_label=new._predicts_labels(settings, seen), classes=None)
+            new = replace(
+                new, by_label=new._predicts_labels(table, target, settings, seen), classes=None
+            )
         if new.by_label:
-            new = new._checked_spelling(table, columns, settings, seen)
+            new = new._checked_spelling(table, columns, settings)
         else:
             declared = declared_classes(table, columns, settings, new.labels)
             new = replace(new, classes=ordered_classes(new.labels, width or 2, target, declared))
@@ -87,12 +91,40 @@ class Reading:
             )
         return new
 
+    def doubt(self, columns: Columns, settings: Settings) -> str | None:
+        """A sign of misread labels that is too weak for an error at one look among many.
+
+        Misread labels make a huge difference in loss, which is proved before such a sign grows.
+        """
+        target, classes = str(columns.target), self.classes
+        counts = Counter(self.spellings)
+        try:
+            if classes and self.moments is not None:
+                deviations = 1.5 if len(classes) == 2 else 3.0
+                refuse_misordered(self.moments, target, columns.incumbent, classes, deviations)
+            if (
+                self.by_label
+                and sum(counts[key] for key in counts if key[0] == target) < _EARLY_ROWS
+            ):
+                counts = Counter({key: _EARLY_FACTOR * count for key, count in counts.items()})
+                refuse_foreign(counts, target, columns.models, settings.classes)
+        except InputError as error:
+            return str(error)
+        if (
+            self.by_label
+            and self.labels <= _BITS
+            and settings.classes is None
+            and "text" not in self.guesses
+        ):
+            return f"{target} holds only 0 and 1, but the models predict other whole numbers."
+        return None
+
     def __str__(self) -> str:
         if self.by_label:
             return "predicted labels"
         return f"predictions for the classes {', '.join(self.classes or ())}"
 
-    def _predicts_labels(self, settings: Settings, seen: int) -> bool:
+    def _predicts_labels(self, table: Table, target: str, settings: Settings, seen: int) -> bool:
         declared = settings.classes is not None
         known = self.labels | set(map(canonical, settings.classes if declared else ()))  # type: ignore[arg-type]
         if "text" in self.guesses:
@@ -100,7 +132,11 @@ class Reading:
         elif "fraction" in self.guesses or not all(k.lstrip("-").isdigit() for k in known):
             labels = False
         elif "whole" in self.guesses:
-            labels = not (known <= _BITS and (declared or seen >= _EVERY_LABEL_SEEN))
+            labels = not known <= _BITS or (
+                not declared
+                and seen + table.fold(Request(labels=(target,)), length, operator.add)
+                < _EVERY_LABEL_SEEN
+            )
         elif known <= _BITS or known <= _SIGNS or settings.blend:
             labels = False
         else:
@@ -118,16 +154,13 @@ class Reading:
             return self.guesses <= _BITS and all(classes[int(g)] == g for g in self.guesses)
         return True
 
-    def _checked_spelling(
-        self, table: Table, columns: Columns, settings: Settings, seen: int
-    ) -> "Reading":
-        if seen >= _SPELLING_SETTLED:
-            return replace(self, spellings=None)
+    def _checked_spelling(self, table: Table, columns: Columns, settings: Settings) -> "Reading":
+        if len(self.spellings or ()) >= _MOST_SPELLINGS:
+            return self
         target, models = str(columns.target), columns.models
         counts = label_counts(table, target, models) + Counter(self.spellings)
         refuse_foreign(counts, target, models, settings.classes)
-        rows = sum(count for (column, _), count in counts.items() if column == target)
-        return replace(self, spellings=dict(counts) if rows < _SPELLING_SETTLED else None)
+        return replace(self, spellings=dict(counts.most_common(_MOST_SPELLINGS)))
 
     def _checked_direction(self, table: Table, columns: Columns) -> "Reading":
         classes, target, model = self.classes, str(columns.target), columns.incumbent

@@ -66,14 +66,29 @@ class Memory:
         return memory, np.sort(first[~known])
 
 
+def spelling(level: str) -> str:
+    """7 and 7.0 agree, since a batch's type may depend on its other rows. v7 and v7.0 do not."""
+    whole = level.endswith(".0") and level[:-2].removeprefix("-").isdecimal()
+    return level[:-2] if whole else level
+
+
+def burn_order(chunk: Chunk, column: str) -> Ints:
+    """The chunk's groups in an order that says nothing about them.
+
+    Where their rows mingle, large groups tend to appear first, so the order is by name's digest.
+    """
+    codes, levels = chunk.labels[column]
+    arrivals = codes[np.flatnonzero(np.diff(codes, prepend=-1))]
+    return arrivals if arrivals.size == len(levels) else np.argsort(_digests(levels))
+
+
 def _find(known: Words, wanted: Words) -> tuple[Ints, NDArray[np.bool_]]:
     places = np.searchsorted(known, wanted)
     return places, places < np.searchsorted(known, wanted, side="right")
 
 
 def _digests(levels: Iterable[str]) -> Words:
-    """7 and 7.0 agree, since a batch's type may depend on its other rows."""
-    texts = (level.removesuffix(".0").encode(errors="backslashreplace") for level in levels)
+    texts = (spelling(level).encode(errors="backslashreplace") for level in levels)
     data = b"".join([hashlib.blake2b(text, digest_size=8).digest() for text in texts])
     return np.frombuffer(data, "<u8").astype(np.uint64)
 

@@ -72,7 +72,8 @@ class WatchDecision(PredictionDecision):
             )
         (lower, upper), estimates = book.bounds, book.overall.estimates
         passing, ruled_out = book.releasable(settings), book.ruled_out(settings)
-        released = bool(passing.any())
+        released = bool(passing.any() and not state.doubt)
+        refused = ruled_out.all() and not state.doubt
         if released:
             index = int(np.argmin(np.where(passing, estimates, math.inf)))
         else:
@@ -85,7 +86,7 @@ class WatchDecision(PredictionDecision):
             upper=float(upper[index]),
             margin=book.margin,
             release=release if released else Release(reader.loss, {}),
-            outcome="better" if released else "worse" if ruled_out.all() else "undecided",
+            outcome="better" if released else "worse" if refused else "undecided",
             considered=release.weights,
             candidates=_candidates(book, list(state.columns.candidates)),
             slices=_slices(book, index, settings.slice_margin),

@@ -17,7 +17,7 @@ from riskcert.decisions.gate.settings import Columns, Settings
 from riskcert.decisions.gate.survey import candidate_reach
 from riskcert.decisions.watch.book import Book
 from riskcert.decisions.watch.reading import Reading
-from riskcert.decisions.watch.repeats import Memory
+from riskcert.decisions.watch.repeats import Memory, burn_order
 
 HEADROOM = 2.0
 """A guard's limit is this many times the largest reach in the burn-in.
@@ -34,6 +34,7 @@ class State:
     The first `burnt` rows only set the guards' `limits`; that goes on until the models have
     differed on `burn_in` of them, which `differing` counts. Then the `book` opens. `history` holds
     the rows, lower bound, estimate and upper bound of the leading update at some of the looks.
+    `decided` says that some look has given a verdict.
     """
 
     settings: Settings
@@ -48,11 +49,17 @@ class State:
     differing: int = 0
     limits: tuple[float, ...] = ()
     book: Book | None = None
+    decided: bool = False
     history: tuple[tuple[float, ...], ...] = ()
 
     @cached_property
     def reader(self) -> Reader:
         return self.reading.reader(self.columns, self.settings)
+
+    @cached_property
+    def doubt(self) -> str | None:
+        """Why a first verdict must wait for more rows, if the labels may be misread."""
+        return None if self.decided else self.reading.doubt(self.columns, self.settings)
 
     def check(self) -> None:
         """Refuse settings that a stream in these columns cannot honour."""
@@ -106,9 +113,11 @@ class State:
         rows = reader.rows(chunk)
         reach = np.array([candidate_reach(reader, rows, i) for i in range(len(rows.candidates))])
         differs = reach.max(axis=0) > 0
-        spent = self.differing + np.cumsum(differs) - differs < self.burn_in
-        if chunk.groups is not None:
-            spent = np.isin(chunk.groups, chunk.groups[spent])
+        units = order = np.arange(differs.size)
+        if (group := self.columns.group) is not None:
+            units, order = chunk.labels[group].codes, burn_order(chunk, group)
+        counts = np.bincount(units, differs)[order]
+        spent = np.isin(units, order[self.differing + np.cumsum(counts) - counts < self.burn_in])
         widest = coarse(HEADROOM * reach[:, spent].max(axis=1).astype(float))
         limits = tuple(np.maximum(widest.tolist(), self.limits or 0).tolist())
         differing = self.differing + int(differs[spent].sum())

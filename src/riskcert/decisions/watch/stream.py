@@ -115,7 +115,7 @@ class Watch:
         if decision.units and not (history and state.rows < _HISTORY_SPACING * history[-1][0]):
             point = (state.rows, decision.lower, decision.estimate, decision.upper)
             state = replace(state, history=(*history, point))
-        self.state = state
+        self.state = replace(state, decided=state.decided or decision.stopped)
         return decision
 
 

@@ -103,6 +103,8 @@ def _open(decision: "WatchDecision") -> list[str]:
             f"{state.burn_in:,} on which the models differ, and there have been "
             f"{state.differing:,}."
         ]
+    if state.doubt:
+        return [f"A verdict waits until more rows show how to read the labels. {state.doubt}"]
     if (state.book.proved & ~state.book.ruled_out(state.settings)).any():
         waiting = (
             "not every slice is proved to meet its margin"

@@ -2,6 +2,8 @@
 
 import re
 import tempfile
+import time
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,20 +11,23 @@ from pathlib import Path
 import numpy as np
 
 from riskcert.base import InputError
-from riskcert.data.chunks import collected, joined
-from riskcert.data.table import Request
 from riskcert.decisions.gate.settings import Columns
 from riskcert.decisions.watch.result import WatchDecision
 from riskcert.decisions.watch.stream import Watch
-from riskcert.io.log.tails import Changed, Tail, stamp_of, tail_of
+from riskcert.io.log import counting
+from riskcert.io.log.tails import Tail, stamp_of, tail_of
 from riskcert.io.tables import FileTable, Progress, open_table
-from riskcert.io.tables.base import Held, Piece
+from riskcert.io.tables.fingerprint import Words
 from riskcert.io.tables.paths import list_files
-from riskcert.io.tables.source import _FILE_STRIDE
-from riskcert.io.tables.store import Stacked
-from riskcert.io.watch_state import Mark
+from riskcert.io.watch_format import Mark
 
 _COPIES = {"CSV": "rows.csv", "JSON Lines": "rows.jsonl", "Parquet": "rows.parquet"}
+_PAUSE, _TRIES = 0.5, 120
+"""A file that seems faulty is read again if it changes within the pause, in seconds."""
+
+
+class _Changed(InputError):
+    """The log no longer holds what was counted."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,24 +64,41 @@ class Log:
         return listing.format, {name: names[name] for name in sorted(names, key=_natural)}
 
     def catch_up(self, watch: Watch, marks: Mapping[str, Mark], progress: Progress) -> CaughtUp:
-        """Update `watch` with all the rows beyond `marks`, as one batch."""
+        """Update `watch` with all the rows beyond `marks`, as one batch.
+
+        A file that is caught while it is being written anew looks cut short, so it gets time.
+        """
+        for _ in range(_TRIES):
+            stamps = self._stamps()
+            try:
+                return self._read(watch, marks, progress)
+            except _Changed:
+                time.sleep(_PAUSE)
+                if stamps == self._stamps():
+                    raise
+        return self._read(watch, marks, progress)
+
+    def _stamps(self) -> list[tuple[int, int]]:
+        return [stamp_of(path.stat()) for path in self.files()[1].values()]
+
+    def _read(self, watch: Watch, marks: Mapping[str, Mark], progress: Progress) -> CaughtUp:
         format, files = self.files()
-        if gone := sorted(marks.keys() - files.keys()):
+        if gone := [name for name, mark in marks.items() if mark.rows and name not in files]:
             self._allow(f"{gone[0] or 'The file that was watched'} is no longer in {self.source}")
-        marks = {name: mark for name, mark in marks.items() if name in files}
+        # Files that were seen before come first, whatever their names: they are older.
+        marks = {name: marks.get(name, Mark()) for name in [*marks, *files] if name in files}
         with tempfile.TemporaryDirectory() as folder:
             tails: dict[str, Tail] = {}
             copies: dict[Path, Path] = {}
             try:
-                for number, (name, path) in enumerate(files.items()):
-                    mark = marks.get(name, Mark())
-                    if mark.stamp != stamp_of(path.stat()):
+                for number, (name, mark) in enumerate(marks.items()):
+                    if mark.stamp != stamp_of((path := files[name]).stat()):
                         # The folders are kept, since names such as day=3 are columns.
-                        partition = [part for part in Path(name).parent.parts if "=" in part]
+                        partition = [level for level in Path(name).parent.parts if "=" in level]
                         copy = Path(folder, f"{number:09}", *partition, _COPIES[format])
                         copy.parent.mkdir(parents=True)
                         copies[copy] = path
-                        tails[name] = self._tail(path, format, mark, copy)
+                        tails[name] = tail_of(path, format, mark, copy, self._names, self.complete)
                 return self._count(watch, marks, tails, folder, progress)
             except InputError as error:
                 message = _in_the_log(str(error), copies, list(tails.values()))
@@ -86,19 +108,21 @@ class Log:
     def _names(self) -> list[str]:
         return [*self.columns.names, *filter(None, [self.id_column])]
 
-    def _tail(self, path: Path, format: str, mark: Mark, copy: Path) -> Tail:
-        try:
-            return tail_of(path, format, mark, copy, self._names, self.complete)
-        except Changed:
-            self._allow(f"{path} was rewritten, cut short or rotated since its rows were counted")
-            return tail_of(path, format, Mark(), copy, self._names, self.complete)
-
     def _allow(self, event: str) -> None:
         if self.id_column is None:
-            raise InputError(
-                f"{event}, so there is no telling which rows are new. Restore it and only append. "
-                "For a log that is rotated or rewritten, start a new watch with --id."
+            raise _Changed(
+                f"{event}, so there is no telling which rows are new. Restore it, and add rows "
+                "only after the old ones. For a log that is rotated, start a new watch with --id."
             )
+
+    def _recognized(self, tail: Tail, mark: Mark, rows: Words) -> tuple[Mark, int]:
+        """The mark that still holds for a file, and how many of its tail's `rows` were counted."""
+        if tail.mark.size or not mark.rows:
+            return mark, 0
+        if rows.size >= mark.rows and int(counting.running(rows)[mark.rows]) == mark.values:
+            return mark, mark.rows
+        self._allow(f"{tail.path} no longer begins with the {mark.rows:,} rows that were counted")
+        return Mark(), 0
 
     def _count(
         self,
@@ -111,52 +135,62 @@ class Log:
         waiting = [f"the unfinished end of {t.path}" for t in tails.values() if t.unfinished]
         for name, tail in tails.items():
             if tail.empty:
-                tail.copy.unlink(missing_ok=True)
-                settled = tail.mark.size and not tail.unfinished
-                marks[name] = replace(tail.mark, stamp=tail.stamp if settled else None)
-        filled = [(name, tail) for name, tail in tails.items() if not tail.empty]
+                tail.copy.unlink()
+                if tail.text or not tail.unfinished:
+                    mark = self._recognized(tail, marks[name], np.zeros(0, np.uint64))[0]
+                    marks[name] = replace(mark, stamp=None if tail.unfinished else tail.stamp)
         tables: list[FileTable] = []
-        whole, before = len(filled), None
-        if filled:
+        if filled := {name: tail for name, tail in tails.items() if not tail.empty}:
             table = open_table([folder], self._names, progress=progress)
-            if self.columns.group is None:
-                tables = [_part(table, [piece]) for piece in table.pieces]
-            elif self.complete:
-                tables = [table]
-            else:
-                tables, place, held = _closed_groups(table, self.columns.group)
-                whole, before = divmod(place, _FILE_STRIDE)
-                waiting.append(f"the last {held:,} rows, whose groups may still be growing")
+            tables, held = self._take(table, filled, marks)
+            waiting += [f"the last {held:,} rows, whose groups may still be growing"] * bool(held)
         decision = watch.update_from(tables, self.columns, self.id_column)
-        for number, (name, tail) in enumerate(filled):
-            partial = tail.counted(before) if number == whole else tail.mark
-            marks[name] = tail.counted() if number < whole else partial
-        marks = {name: mark for name, mark in marks.items() if mark.size}
         return CaughtUp(decision=decision, marks=marks, waiting=waiting)
+
+    def _take(
+        self, table: FileTable, tails: Mapping[str, Tail], marks: dict[str, Mark]
+    ) -> tuple[list[FileTable], int]:
+        """The rows to count now, and how many must wait. It moves the `marks` past the first."""
+        spans = dict(zip(tails, counting.spans_by_file(table), strict=True))
+        rows = {name: counting.contents(table, spans[name]) for name in tails}
+        for name, tail in tails.items():
+            marks[name], old = self._recognized(tail, marks[name], rows[name])
+            spans[name], rows[name] = counting.split(spans[name], old)[1], rows[name][old:]
+        if self.id_column is None:
+            self._refuse_copies(rows, marks)
+        new, group = [span for each in spans.values() for span in each], self.columns.group
+        left = total = sum(map(len, new))
+        if new and group is not None and not self.complete:
+            left = counting.closed_rows(counting.part(table, new), group)
+        new, held = counting.split(new, left)[0], total - left
+        for name, tail in tails.items():
+            mark, taken = marks[name], rows[name][:left]
+            rest, left = counting.split(spans[name], left)[1], left - taken.size
+            marks[name] = replace(
+                tail.counted(counting.line_of(table, rest[0]) if rest else None),
+                rows=mark.rows + taken.size,
+                values=int(counting.running(taken, mark.rows, mark.values)[-1]),
+            )
+        batches = [[span] for span in new] if group is None else [new]
+        return [counting.part(table, batch) for batch in batches if batch], held
+
+    def _refuse_copies(self, rows: Mapping[str, Words], marks: Mapping[str, Mark]) -> None:
+        """Raise if a new file repeats another, as a backup or a snapshot of the log so far does."""
+        known: dict[int, dict[int, str]] = defaultdict(dict)
+        for name, mark in marks.items():
+            known[mark.rows][mark.values] = name
+        new = [name for name in rows if not marks[name].rows]
+        for name in sorted(new, key=lambda name: rows[name].size):
+            if (first := counting.original(rows[name], known)) is not None:
+                raise InputError(
+                    f"In {self.source}, {name} repeats the rows of {first}, which would count them "
+                    "twice. Move one of them out, or start a new watch with --id."
+                )
+            known[rows[name].size][int(counting.running(rows[name])[-1])] = name
 
 
 def _natural(name: str) -> list[str]:
     return [part.zfill(30) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
-
-
-def _part(table: FileTable, pieces: Sequence[Piece]) -> FileTable:
-    return FileTable(table.sources, table.columns, pieces, lambda stage, done, total: None)
-
-
-def _closed_groups(table: FileTable, group: str) -> tuple[list[FileTable], int, int]:
-    """The rows up to the last point that no group spans, the place of the next, and how many wait.
-
-    The last row's group may be unfinished, and so may any whose rows mingle with it.
-    """
-    codes = joined(collected(table, Request(labels=(group,)))).labels[group].codes
-    positions, last = np.arange(codes.size), np.zeros(codes.max() + 1, np.intp)
-    np.maximum.at(last, codes, positions)
-    ends = np.flatnonzero(np.maximum.accumulate(last[codes]) == positions)
-    count = int(ends[-2]) + 1 if ends.size > 1 else 0
-    source = table.sources[0]
-    frame = Stacked(table.pieces).read([*source.types, source.places.key])
-    tables = [_part(table, [Held(frame[:count])])] if count else []
-    return tables, frame[source.places.key][count], codes.size - count
 
 
 def _in_the_log(message: str, copies: Mapping[Path, Path], tails: Sequence[Tail]) -> str:

@@ -10,7 +10,8 @@ from riskcert.base import InputError
 from riskcert.decisions.watch.stream import Watch
 from riskcert.io.log.catching_up import CaughtUp, Log
 from riskcert.io.tables import Progress
-from riskcert.io.watch_state import plain_settings, read_state, save_watch
+from riskcert.io.watch_format import SETTINGS
+from riskcert.io.watch_state import read_state, save_watch
 
 
 def resume(log: Log, new: Watch, path: Path, progress: Progress) -> CaughtUp:
@@ -26,6 +27,8 @@ def resume(log: Log, new: Watch, path: Path, progress: Progress) -> CaughtUp:
                 f"{path} was saved from Python, so it does not say which rows of a log it has "
                 "counted. Go on with it there, or name a new state file."
             )
+        if not (watch.state and watch.state.rows):  # No row has bound it to its settings yet.
+            watch = copy.copy(new)
         _refuse_changes(watch, new, path)
         look = log.catch_up(watch, marks, progress)
         if look.marks != marks:
@@ -34,7 +37,7 @@ def resume(log: Log, new: Watch, path: Path, progress: Progress) -> CaughtUp:
 
 
 def _refuse_changes(saved: Watch, asked: Watch, path: Path) -> None:
-    old, new = (vars(plain_settings(w.settings)) | {"burn_in": w.burn_in} for w in (saved, asked))
+    old, new = (SETTINGS.write(w.settings) | {"burn_in": w.burn_in} for w in (saved, asked))
     if changes := [
         f"{name} was {old[name]}, now {new[name]}" for name in old if old[name] != new[name]
     ]:

@@ -11,25 +11,20 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-import polars as pl
 
 from riskcert.io.tables.delimited import DelimitedPiece, open_delimited
 from riskcert.io.tables.parquet import open_parquet
-from riskcert.io.watch_state import Mark
+from riskcert.io.watch_format import Mark
 
 _BLOCK = 1 << 22
-
-
-class Changed(Exception):
-    """What was counted is no longer how the file begins."""
 
 
 @dataclass(kw_only=True)
 class Tail:
     """`copy` holds the header and the whole records after `mark`, unless the tail is `empty`.
 
-    `shift` turns the copy's line or row numbers into the file's. If `unfinished`, the file ends
-    in a record that is still being written.
+    If the file no longer begins with the bytes that were counted, or is Parquet, `mark` is that of
+    an unread file. If `unfinished`, the file ends in a record that is still being written.
     """
 
     path: Path
@@ -39,18 +34,21 @@ class Tail:
     stamp: tuple[int, int]
     text: bool
     header: int = 0
-    shift: int = 0
+    header_lines: int = 0
     empty: bool = True
     unfinished: bool = False
 
+    @property
+    def shift(self) -> int:
+        """What turns the copy's line numbers into the file's."""
+        return self.mark.lines - self.header_lines
+
     def counted(self, before: int | None = None) -> Mark:
-        """The mark once the copy is counted: all of it, or up to one of its lines or rows."""
+        """The mark's bytes once the copy is counted: all of it, or up to one of its lines."""
         stamp = self.stamp if before is None and not self.unfinished else None
         if not self.text:
-            rows = _rows(self.copy) if before is None else before - 1
-            digest, size = self.hasher.hexdigest(), self.stamp[0]
-            return Mark(size=size, digest=digest, counted=self.shift + rows, stamp=stamp)
-        hasher, size, lines = self.hasher.copy(), self.mark.size, self.mark.counted
+            return Mark(stamp=stamp)
+        hasher, size, lines = self.hasher.copy(), self.mark.size, self.mark.lines
         with self.copy.open("rb") as file:
             file.seek(self.mark.header)
             for block in _blocks(file):
@@ -62,7 +60,7 @@ class Tail:
                 hasher.update(block)
                 size, lines = size + len(block), lines + block.count(b"\n")
         digest = hasher.hexdigest()
-        return Mark(size=size, digest=digest, header=self.header, counted=lines, stamp=stamp)
+        return Mark(size=size, digest=digest, header=self.header, lines=lines, stamp=stamp)
 
 
 def stamp_of(status: os.stat_result) -> tuple[int, int]:
@@ -72,28 +70,33 @@ def stamp_of(status: os.stat_result) -> tuple[int, int]:
 def tail_of(
     path: Path, format: str, mark: Mark, copy: Path, names: Sequence[str], complete: bool
 ) -> Tail:
-    """Raises `Changed` unless the file still begins as it did. If `complete`, it will not grow."""
-    with path.open("rb") as file:
+    """The file from `mark` on, or else all of it. If `complete`, it will not grow."""
+    with path.open("rb") as file, copy.open("wb") as out:
         stamp, hasher = stamp_of(os.fstat(file.fileno())), hashlib.sha256()
         last = b"\n"
         for last in _blocks(file, mark.size):
             hasher.update(last)
-        if hasher.hexdigest() != mark.digest:
-            raise Changed
-        tail = Tail(
-            path=path, copy=copy, mark=mark, hasher=hasher, stamp=stamp, text=format != "Parquet"
-        )
-        if not tail.text:
-            _set_aside_parquet(tail, file, complete)
-            return tail
-        if not last.endswith(b"\n") and file.read(1).strip():  # A counted line has grown.
-            raise Changed
-        with copy.open("wb") as out:
-            file.seek(0)
-            tail.shift = mark.counted - (header := file.read(mark.header)).count(b"\n")
-            out.write(header)
-            file.seek(mark.size)
-            shutil.copyfileobj(file, out)
+        grown = not last.endswith(b"\n") and file.read(1).strip()
+        if grown or not mark.size or hasher.hexdigest() != mark.digest:
+            mark, hasher = Mark(), hashlib.sha256()
+        file.seek(0)
+        out.write(header := file.read(mark.header))
+        file.seek(mark.size)
+        shutil.copyfileobj(file, out)
+    tail = Tail(
+        path=path,
+        copy=copy,
+        mark=mark,
+        hasher=hasher,
+        stamp=stamp,
+        text=format != "Parquet",
+        header_lines=header.count(b"\n"),
+    )
+    if not tail.text:
+        torn = stamp != stamp_of(path.stat())
+        tail.unfinished = torn or not (complete or _has_footer(copy))
+        tail.empty = tail.unfinished or not open_parquet(copy, ()).rows
+        return tail
     if not complete:
         _drop_last_line(tail, may_be_whole=format == "JSON Lines")
     tail.empty = not _holds_text(copy, mark.header)
@@ -145,25 +148,9 @@ def _keep_whole_records(tail: Tail, names: Sequence[str], complete: bool) -> Non
     tail.empty = not (pieces and _holds_text(tail.copy, tail.header))
 
 
-def _set_aside_parquet(tail: Tail, file: BinaryIO, complete: bool) -> None:
-    """A Parquet file is written once, and is whole when it ends with its footer."""
-    size, counted = tail.stamp[0], tail.mark.counted
-    if tail.mark.size not in (0, size):
-        raise Changed
-    file.seek(max(size - 4, 0))
-    if not complete and (size < 12 or file.read(4) != b"PAR1"):
-        tail.unfinished = True
-        return
-    file.seek(tail.mark.size)
-    for block in _blocks(file):
-        tail.hasher.update(block)
-    if counted:
-        rows = pl.scan_parquet(tail.path, glob=False, hive_partitioning=False)
-        rows.slice(counted).sink_parquet(tail.copy)
-    else:
-        tail.copy.symlink_to(tail.path.absolute())
-    tail.shift, tail.empty = counted, not _rows(tail.copy)
-
-
-def _rows(path: Path) -> int:
-    return open_parquet(path, ()).rows
+def _has_footer(path: Path) -> bool:
+    """A Parquet file is whole once it ends with its footer."""
+    with path.open("rb") as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(max(size - 4, 0))
+        return size >= 12 and file.read(4) == b"PAR1"

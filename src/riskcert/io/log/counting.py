@@ -1,0 +1,109 @@
+"""Counting a log's rows file by file, and recognizing them in a file that was written anew."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from riskcert.data.chunks import collected, joined
+from riskcert.data.parallel import ordered_map
+from riskcert.data.table import Request
+from riskcert.io.tables import FileTable
+from riskcert.io.tables.base import Piece
+from riskcert.io.tables.fingerprint import Words, cell_words, scramble
+from riskcert.io.tables.source import _FILE_STRIDE
+
+_TELLING = 40
+"""Two files agree by chance on this many unusual rows with probability below 2⁻⁴⁰."""
+
+
+@dataclass(frozen=True)
+class Span:
+    """The rows from `start` up to `stop` of a piece."""
+
+    piece: Piece
+    start: int
+    stop: int
+
+    def __len__(self) -> int:
+        return self.stop - self.start
+
+    def read(self, columns: Sequence[str]) -> pl.DataFrame:
+        return self.piece.read(columns)[self.start : self.stop]
+
+
+def spans_by_file(table: FileTable) -> list[list[Span]]:
+    source = table.sources[0]
+    spans: list[list[Span]] = [[] for _ in source.files]
+    for piece in table.pieces:
+        places = piece.read([source.places.key]).to_series()
+        spans[places[0] // _FILE_STRIDE].append(Span(piece, 0, len(places)))
+    return spans
+
+
+def line_of(table: FileTable, span: Span) -> int:
+    """The line of its file on which the span begins."""
+    return int(span.read([table.sources[0].places.key])[0, 0]) % _FILE_STRIDE
+
+
+def split(spans: Sequence[Span], rows: int) -> tuple[list[Span], list[Span]]:
+    """The first `rows` rows, and the rest."""
+    first, rest = [], []
+    for span in spans:
+        cut = span.start + min(max(rows, 0), len(span))
+        first.append(replace(span, stop=cut))
+        rest.append(replace(span, start=cut))
+        rows -= len(span)
+    return list(filter(len, first)), list(filter(len, rest))
+
+
+def part(table: FileTable, spans: Sequence[Span]) -> FileTable:
+    return FileTable(table.sources, table.columns, spans, lambda stage, done, total: None)
+
+
+def contents(table: FileTable, spans: Sequence[Span]) -> Words:
+    """A digest of each row's used cells. State files depend on it, so it must never change.
+
+    Numbers count to seven digits, since a table that is read and written again may round them.
+    """
+    cells = [pair for name in sorted(table.columns) for pair in table.columns[name].styles()]
+
+    def digests(span: Span) -> Words:
+        frame = span.read(list(dict.fromkeys(key for key, _ in cells)))
+        state = np.zeros(len(span), np.uint64)
+        for key, style in cells:
+            for words in cell_words(frame[key], style):
+                state = scramble(state + ((words + (1 << 28)) >> 29))
+        return state
+
+    return np.concatenate([np.zeros(0, np.uint64), *ordered_map(digests, spans)])
+
+
+def running(rows: Words, start: int = 0, values: int = 0) -> Words:
+    """A file's digest after 0, 1, ... of these rows, if it was `values` after `start` rows."""
+    placed = scramble(rows ^ scramble(np.arange(start, start + rows.size, dtype=np.uint64)))
+    return np.cumsum(np.append(np.uint64(values), placed), dtype=np.uint64)
+
+
+def original(rows: Words, others: Mapping[int, Mapping[int, str]]) -> str | None:
+    """The file, if any, with all of whose rows these begin. `others` are by rows, then digest."""
+    digests = running(rows)
+    for count, names in others.items():
+        if 0 < count <= rows.size and (name := names.get(int(digests[count]))) is not None:
+            usual = np.unique(rows[:count], return_counts=True)[1].max()
+            if count - usual >= _TELLING:
+                return name
+    return None
+
+
+def closed_rows(table: FileTable, group: str) -> int:
+    """The number of rows up to the last point that no group spans.
+
+    The last row's group may be unfinished, and so may any whose rows mingle with it.
+    """
+    codes = joined(collected(table, Request(labels=(group,)))).labels[group].codes
+    positions, last = np.arange(codes.size), np.zeros(codes.max() + 1, np.intp)
+    np.maximum.at(last, codes, positions)
+    ends = np.flatnonzero(np.maximum.accumulate(last[codes]) == positions)
+    return int(ends[-2]) + 1 if ends.size > 1 else 0
