@@ -102,7 +102,7 @@ def test_the_moments_of_a_cloud_exceed_those_found_by_quadrature(kind, basis, wi
     rows = population(kind, 3, size=16)
     region = rc.Ball(4.0, basis=basis and np.eye(rows.d, basis) + 0.2)
     frame, step = Frame(rows, region), steps_in(region, rows.d, 1) / 4
-    variances = np.square(width * np.array([[1.0, 0.5, 0.2]]))
+    variances = np.square(width * np.array([1.0, 0.5, 0.2]))
     most_curvature = curvature.curvature_bound(rows, rows.score_range(1.5))
     ready = clouds.Rows(rows, frame, np.eye(3), 4.0, most_curvature)
     claimed = ready.totals(step, variances, variances)[..., 0] / rows.n

@@ -40,20 +40,22 @@ class Rows:
     def totals(self, steps: Floats, variances: Floats, wider: Floats | None) -> Floats:
         """Sums for `pac_bayes.Sample`, of shape (variables, 3, steps).
 
-        The first variable is the change at a draw with these `variances`. With `wider`, two follow:
-        minus the linear term there, and minus the tangent plane of one `wider` draw at another.
+        The first variable is the change at a draw with these `variances` along the axes. With
+        `wider`, two follow: minus the linear term there, and minus the tangent plane of one `wider`
+        draw at another. The steps share their clouds, so each row's noise is found only once.
         """
         part = self.part
         moves = part.moves(steps)
         change = part.loss_at(moves) - self.losses
         slope = curvature.slope_sizes(part, moves)
-        gaps = [np.abs(offset - moves) * _PER_DEVIATION for offset, _ in self.kinks]
+        gaps = [np.abs(offset - moves) for offset, _ in self.kinks]
 
         along = np.sqrt(variances @ self.squares + 1e-280)
         found = [self._sums(change, *self._noise(along, slope, gaps, tangent=False))]
         if wider is not None:
-            linear = moves * self.slope if moves.ndim == 2 else np.vecdot(moves, self.slope)
-            found.append(self._sums(-linear, None, self.slope_size * along))
+            falling = -self.slope
+            linear = moves * falling if moves.ndim == 2 else np.vecdot(moves, falling)
+            found.append(self._sums(linear, np.zeros(part.n), self.slope_size * along))
             along = np.sqrt(wider @ self.squares + 1e-280)
             found.append(self._sums(-change, *self._noise(along, slope, gaps, tangent=True)))
         return np.array(found)
@@ -64,39 +66,34 @@ class Rows:
         """The `shift` and `spread` of each row, when each score has noise of deviation `along`."""
         variance, most_trace = np.square(along), self.curvature * self.copies
         shift = variance * min(most_trace / 2, self.trace if tangent else self.trace / 2)
-        spread = slope * along + variance * (most_trace * (2.4 if tangent else 1.2))
+        spread = slope * along
+        if most_trace:
+            spread += variance * (most_trace * (2.4 if tangent else 1.2))
         shifts, spreads = _kink_tables(tangent)
         for gap, (_, jump) in zip(gaps, self.kinks, strict=True):
-            index, size = np.minimum(gap / along, _LAST).astype(np.intp), jump * along
-            shift += size * shifts.take(index)
-            spread += size * spreads.take(index)
+            place, size = gap * (_PER_DEVIATION / along), jump * along
+            index = np.minimum(place, np.full(len(along), float(_LAST)), out=place).astype(np.intp)
+            spread += np.multiply(size, spreads.take(index), out=place)
+            shift = np.add(shift, np.multiply(size, shifts.take(index), out=place), out=place)
         most = along * (self.steepest * math.sqrt(self.copies))
-        if tangent:
-            return np.minimum(shift, 2 * most), np.minimum(spread, 3 * most)
-        return np.minimum(shift, most), np.minimum(spread, most)
+        np.minimum(shift, 2 * most if tangent else most, out=shift)
+        return shift, np.minimum(spread, 3 * most if tangent else most, out=spread)
 
-    def _sums(self, centre: Floats, shift: Floats | None, spread: Floats) -> Floats:
+    def _sums(self, centre: Floats, shift: Floats, spread: Floats) -> Floats:
         """For centre + N, where 0 <= E N <= shift, E N² <= spread² and E|N|³ <= 1.6·spread³."""
-        centre, spread = (self.part.average(rows.T).T for rows in (centre, spread))
-        positive, variance = np.maximum(centre, 0.0), np.square(spread)
+        centre, shift, spread = (self.part.average(rows.T).T for rows in (centre, shift, spread))
+        ones = np.ones(centre.shape[1])
+        positive, variance = np.maximum(centre, 0 * ones), np.square(spread)
         squared = np.square(positive)
-        sums = np.array(
+        return np.array(
             [
-                centre.sum(axis=1),
-                np.vecdot(centre, centre) + np.vecdot(spread, spread),
+                centre @ ones + shift @ ones,
+                np.vecdot(centre, centre) + 2 * np.vecdot(positive, shift) + variance @ ones,
                 np.vecdot(squared, positive)
-                + 3 * np.vecdot(variance, positive)
+                + 3 * (np.vecdot(squared, shift) + np.vecdot(positive, variance))
                 + 1.6 * np.vecdot(variance, spread),
             ]
         )
-        if shift is not None:
-            shift = self.part.average(shift.T).T
-            sums += [
-                shift.sum(axis=1),
-                2 * np.vecdot(positive, shift),
-                3 * np.vecdot(squared, shift),
-            ]
-        return sums
 
 
 @functools.cache

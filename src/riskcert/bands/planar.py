@@ -118,7 +118,7 @@ class PlanarBand(ConvexBand):
         if self._two_pieces:
             remainder = self._crossings.power_sums(points / self.radius) / self.problem.units
         else:
-            remainder = self._means(prepare, len(steps))
+            remainder = self._means(prepare, [len(steps)])
         return np.vstack([points @ self._linear.mean + remainder[0], remainder])
 
     def _bound(self, steps: Floats, moments: Floats) -> tuple[Floats, Floats]:

@@ -103,7 +103,8 @@ class Priors:
             self._spread.above.items(), self._noise_squares, strict=True
         ):
             blur = variance * noise[choice.shape]
-            square = np.vecdot(points @ moments.matrix, points).sum(axis=1) + blur
+            pulled = np.tensordot(points, moments.matrix, 1)
+            square = np.vecdot(pulled, points).sum(axis=1) + blur
             if choice.tangent:
                 square = np.square(np.sqrt(square) + np.sqrt(2 * blur))
             cuts.append(Cut(at, square=square))

@@ -1,9 +1,10 @@
 """What the default bands share: passes over the rows, weights, sides and outward rounding."""
 
 import functools
+import itertools
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -23,7 +24,7 @@ Totals = Callable[[slice], Floats]
 """Sums over one chunk's units, for a slice of the steps, which are along the last axis."""
 
 _WEIGHT_SHARE = 0.04
-_BLOCK_VALUES = 1 << 15
+_BLOCK_VALUES = 1 << 16
 _EXTREME = 1e30
 _NEGLIGIBLE = 1e-60
 """A step that cannot change a loss by more keeps its trivial bounds, lest its moments underflow."""
@@ -88,18 +89,29 @@ class SharpBand(Band):
         def prepare(part: LinearProblem) -> Totals:
             def totals(some: slice) -> Floats:
                 changes = part.changes(steps[some])
-                return np.array([changes.sum(axis=1), np.einsum("mi,mi->m", changes, changes)])
+                return np.array([changes.sum(axis=1), np.vecdot(changes, changes)])
 
             return totals
 
-        return self._means(prepare, len(steps))
+        return self._means(prepare, [len(steps)])
 
-    def _means(self, prepare: Callable[[LinearProblem], Totals], m: int, width: int = 1) -> Floats:
-        """One pass over the rows for m steps, in blocks that stay in the processor's cache."""
+    def _means(
+        self, prepare: Callable[[LinearProblem], Totals], runs: Sequence[int], width: int = 1
+    ) -> Floats:
+        """One pass over the rows, for consecutive runs of steps with these lengths.
+
+        A run is taken in blocks that stay in the processor's cache.
+        """
+        m = sum(runs)
 
         def summarize(part: LinearProblem) -> Floats:
             totals, size = prepare(part), max(_BLOCK_VALUES // part.scores.size, 1)
-            return np.concatenate([totals(slice(i, i + size)) for i in range(0, m, size)], axis=-1)
+            blocks = [
+                slice(start, min(start + size, end))
+                for first, end in itertools.pairwise(itertools.accumulate(runs, initial=0))
+                for start in range(first, end, size)
+            ]
+            return np.concatenate([totals(block) for block in blocks], axis=-1)
 
         chunks = self.problem.chunks(max(width, min(m, 64)))
         return functools.reduce(np.add, ordered_map(summarize, chunks)) / self.problem.units

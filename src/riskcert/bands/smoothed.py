@@ -116,15 +116,18 @@ class SmoothedBand(ConvexBand):
 
     def _bound(self, steps: Floats, moments: Floats) -> tuple[Floats, Floats]:
         n, priors, length = self.problem.units, self._priors, lengths(steps)
-        points = self._frame.coordinates(steps) @ self._axes
+        points = np.tensordot(self._frame.coordinates(steps), self._axes, 1)
         single = self._choose(steps, points, moments, tangent=False)
         double = self._choose(steps, points, moments, tangent=True) if self.two_sided else single
-        variances = priors.variances(single), priors.variances(double)
+        choices = np.column_stack([single.rung, single.shape, double.rung, double.shape])
+        _, kinds, runs = np.unique(choices, axis=0, return_inverse=True, return_counts=True)
+        order = np.argsort(kinds.ravel())
+        narrow, wide = priors.variances(single)[order], priors.variances(double)[order]
 
         def prepare(part: LinearProblem) -> Totals:
             rows = clouds.Rows(part, self._frame, self._axes, self.radius, self._curvature)
             return lambda some: rows.totals(
-                steps[some], variances[0][some], variances[1][some] if self.two_sided else None
+                steps[order[some]], narrow[some.start], wide[some.start] if self.two_sided else None
             )
 
         def upper(event: str, sample: Floats, choice: Choice) -> Floats:
@@ -134,7 +137,8 @@ class SmoothedBand(ConvexBand):
             bounds = [smoothed_upper(n, Sample(*sample), cloud, cut, cost, bets) for cut in cuts]
             return np.min(bounds, axis=(0, 1))
 
-        samples = self._means(prepare, len(steps), self._frame.size * self._frame.blocks // 8)
+        width = self._frame.size * self._frame.blocks // 8
+        samples = self._means(prepare, runs.tolist(), width)[..., np.argsort(order)]
         above, below = upper("upper", samples[0], single), np.full(len(steps), math.inf)
         if self.two_sided:
             below = np.minimum(
