@@ -151,12 +151,11 @@ class Log:
         self, table: FileTable, tails: Mapping[str, Tail], marks: dict[str, Mark]
     ) -> tuple[list[FileTable], int]:
         """The rows to count now, and how many must wait. It moves the `marks` past the first."""
-        spans = dict(zip(tails, counting.spans_by_file(table), strict=True))
-        rows = {name: counting.contents(table, spans[name]) for name in tails}
-        for name, tail in tails.items():
-            marks[name], old = self._recognized(tail, marks[name], rows[name])
-            spans[name], rows[name] = counting.split(spans[name], old)[1], rows[name][old:]
-        if self.id_column is None:
+        spans, rows = {}, {}
+        for name, (pieces, digests) in zip(tails, counting.by_file(table), strict=True):
+            marks[name], old = self._recognized(tails[name], marks[name], digests)
+            spans[name], rows[name] = counting.split(pieces, old)[1], digests[old:]
+        if self.id_column is None and len(marks) > 1:
             self._refuse_copies(rows, marks)
         new, group = [span for each in spans.values() for span in each], self.columns.group
         left = total = sum(map(len, new))

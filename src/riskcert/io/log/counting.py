@@ -33,13 +33,29 @@ class Span:
         return self.piece.read(columns)[self.start : self.stop]
 
 
-def spans_by_file(table: FileTable) -> list[list[Span]]:
+def by_file(table: FileTable) -> list[tuple[list[Span], Words]]:
+    """Each file's rows, and a digest of each row's used cells.
+
+    Numbers count to seven digits, since a table that is read and written again may round them.
+    State files depend on these digests, so they must never change.
+    """
     source = table.sources[0]
+    cells = [pair for name in sorted(table.columns) for pair in table.columns[name].styles()]
+
+    def visit(piece: Piece) -> tuple[int, Span, Words]:
+        frame = piece.read([source.places.key, *dict.fromkeys(key for key, _ in cells)])
+        state = np.zeros(len(frame), np.uint64)
+        for key, style in cells:
+            for words in cell_words(frame[key], style):
+                state = scramble(state + ((words + (1 << 28)) >> 29))
+        return frame[0, 0] // _FILE_STRIDE, Span(piece, 0, len(frame)), state
+
     spans: list[list[Span]] = [[] for _ in source.files]
-    for piece in table.pieces:
-        places = piece.read([source.places.key]).to_series()
-        spans[places[0] // _FILE_STRIDE].append(Span(piece, 0, len(places)))
-    return spans
+    digests = [[np.zeros(0, np.uint64)] for _ in source.files]
+    for file, span, state in ordered_map(visit, table.pieces):
+        spans[file].append(span)
+        digests[file].append(state)
+    return list(zip(spans, map(np.concatenate, digests), strict=True))
 
 
 def line_of(table: FileTable, span: Span) -> int:
@@ -60,24 +76,6 @@ def split(spans: Sequence[Span], rows: int) -> tuple[list[Span], list[Span]]:
 
 def part(table: FileTable, spans: Sequence[Span]) -> FileTable:
     return FileTable(table.sources, table.columns, spans, lambda stage, done, total: None)
-
-
-def contents(table: FileTable, spans: Sequence[Span]) -> Words:
-    """A digest of each row's used cells. State files depend on it, so it must never change.
-
-    Numbers count to seven digits, since a table that is read and written again may round them.
-    """
-    cells = [pair for name in sorted(table.columns) for pair in table.columns[name].styles()]
-
-    def digests(span: Span) -> Words:
-        frame = span.read(list(dict.fromkeys(key for key, _ in cells)))
-        state = np.zeros(len(span), np.uint64)
-        for key, style in cells:
-            for words in cell_words(frame[key], style):
-                state = scramble(state + ((words + (1 << 28)) >> 29))
-        return state
-
-    return np.concatenate([np.zeros(0, np.uint64), *ordered_map(digests, spans)])
 
 
 def running(rows: Words, start: int = 0, values: int = 0) -> Words:
