@@ -118,6 +118,7 @@ def test_a_worse_slice_blocks_and_a_late_one_row_slice_crashes_nothing():
     new = {"new": np.where(region == "north", 1 - NEW["better"], Y * 0.8 + 0.1)}
     decision = feed(rc.Watch("brier"), [2000, 3999], new=new, slices=region)
     assert (decision.outcome, decision.upper < 0) == ("worse", True)
+    assert "new is better; it fails where slice = north." in " ".join(str(decision).split())
     seen = [(s.value, s.n, s.proved_worse) for s in decision.slices]
     assert seen == [("north", 400, True), ("south", 3599, False), ("west", 1, False)]
     waiting = feed(rc.Watch("brier", slice_margin=-0.05), [], slices=region)

@@ -89,8 +89,17 @@ def _worse(decision: "WatchDecision") -> list[str]:
     subject = "Every update" if settings.blend else "Every tested candidate"
     if len(decision.candidates) == 1 and not settings.blend:
         subject = next(iter(decision.candidates))
-    where = ", overall or on some slice" * bool(decision.slices)
-    return [f"{subject} is proved {finding} in {decision.quantity}{where}, {_basis(decision)}."]
+    book, where = decision._state.book, ""
+    if book and not (book.refuted | book.design.null).all():
+        where = ", overall or on some slice" if book.refuted.any() else " on some slice"
+    found = f"{subject} is proved {finding} in {decision.quantity}{where}, {_basis(decision)}."
+    bar = -(settings.slice_margin or 0.0)
+    if decision.upper < 0 and (failed := [s for s in decision.slices if s.lower > bar]):
+        names = ", ".join(f"{s.column} = {s.value}" for s in failed[:3]) + ", ..." * bool(
+            failed[3:]
+        )
+        found += f" Overall {describe(decision.considered)} is better; it fails where {names}."
+    return [found]
 
 
 def _open(decision: "WatchDecision") -> list[str]:
