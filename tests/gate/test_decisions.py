@@ -60,6 +60,13 @@ def test_a_blend_succeeds_where_the_candidate_cannot():
     assert decision.requires_apply
 
 
+def test_the_band_toward_a_candidate_ends_at_its_bounds():
+    decision = rc.gate(Y, OLD, NEW, loss="log", blend=True)
+    band, whole = decision.band_toward("worse"), decision.candidates["worse"]
+    assert (band.at(0), band.at(1)) == ((0, 0), (whole.lower, whole.upper))
+    assert band.at(0.1).high <= 0 < whole.lower
+
+
 def test_a_blend_of_sixteen_nearly_matches_their_average():
     rng = np.random.default_rng(0)
     y = rng.normal(size=3000)

@@ -88,20 +88,7 @@ def gate(
     from riskcert.io.tables.paths import list_files
 
     columns = o.columns_of(target, incumbent, candidates, group, slices, weight)
-    settings = Settings(
-        loss=loss,
-        alpha=alpha,
-        margin=margin,
-        relative_margin=relative_margin,
-        slice_margin=slice_margin,
-        blend=blend,
-        guard=guard,
-        support=support,
-        max_change=max_change,
-        target_range=target_range,
-        max_weight=max_weight,
-        classes=o.class_list(classes),
-    )
+    settings = Settings.among(locals() | {"classes": o.class_list(classes)})
     settings.check(columns)
     outputs = [report, markdown, out, ledger_file]
     if ledger_file is None and (blind or holdout is not None):

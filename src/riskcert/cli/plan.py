@@ -55,20 +55,7 @@ def plan(
     from riskcert.io.tables import open_table
 
     columns = o.columns_of(target, incumbent, candidates, group, slices, weight)
-    settings = Settings(
-        loss=loss,
-        alpha=alpha,
-        margin=margin,
-        relative_margin=relative_margin,
-        slice_margin=slice_margin,
-        blend=blend,
-        guard=guard,
-        support=support,
-        max_change=max_change,
-        target_range=target_range,
-        max_weight=max_weight,
-        classes=o.class_list(classes),
-    )
+    settings = Settings.among(locals() | {"classes": o.class_list(classes)})
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"Cannot draw {plot}. Give a name that ends in .png, .svg or .pdf.")
     with progress() as shown:

@@ -38,7 +38,9 @@ def on_scheduler(table: "FileTable", address: str) -> Iterator["FileTable"]:
     try:
         import distributed
     except ImportError:
-        raise InputError("A scheduler needs Dask. Install 'riskcert[dask]'.") from None
+        raise InputError(
+            "A scheduler needs Dask. Install riskcert with its `dask` extra."
+        ) from None
     if not address.strip():
         raise InputError("The scheduler's address is empty. Give tcp://HOST:PORT, or 'local'.")
     with ExitStack() as stack:

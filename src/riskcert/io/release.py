@@ -1,23 +1,21 @@
 """Release files: what was certified, in a form that can be applied later."""
 
-import json
 import math
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
-import riskcert
 from riskcert.base import InputError, Interval
 from riskcert.decisions.gate.release import Guard, Release
 from riskcert.decisions.gate.result import PredictionDecision
-from riskcert.io.atomic import atomic_write
 from riskcert.io.json_text import to_json
+from riskcert.io.records import Format, write_line
 from riskcert.losses import Loss, as_loss
 
-FORMAT = "riskcert-release"
-VERSION = 1
+_FORMAT = Format(
+    "riskcert-release", 1, "is not a release file. Write one with `riskcert gate --out`."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,32 +40,16 @@ def save_release(
 ) -> None:
     """Write a decision's release file atomically. That of a retain serves the incumbent."""
     record = {
-        "format": FORMAT,
-        "version": VERSION,
-        "written_by": f"riskcert {riskcert.__version__}",
         **decision.to_dict(),
         "target_range": decision.release.target_range,
         "data": asdict(origin or Origin()),
     }
-    with atomic_write(path) as file:
-        file.write(f"{to_json(record)}\n".encode())
+    write_line(path, to_json(_FORMAT.stamped(record)))
 
 
 def load_release(path: str | os.PathLike[str], loss: Loss | None = None) -> SavedRelease:
     """Read a release file. One that was certified under a loss of your own needs that `loss`."""
-    try:
-        record = json.loads(Path(path).read_bytes())
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except ValueError as error:
-        raise InputError(f"{path} is not a release file: it is not JSON ({error}).") from None
-    if not isinstance(record, dict) or record.get("format") != FORMAT:
-        raise InputError(f"{path} is not a release file. Write one with `riskcert gate --out`.")
-    if record.get("version") != VERSION:
-        raise InputError(
-            f"{path} has format version {record.get('version')!r}, and this riskcert reads "
-            f"{VERSION}. Upgrade riskcert."
-        )
+    record = _FORMAT.read(path)
     loss = loss or as_loss(record.get("loss", ""))
     try:
         return _release(record, loss)

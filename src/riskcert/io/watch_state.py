@@ -5,19 +5,18 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-import riskcert
 from riskcert.base import InputError
 from riskcert.decisions.watch.state import State
 from riskcert.decisions.watch.stream import Watch
-from riskcert.io.atomic import atomic_write
+from riskcert.io.records import Format, write_line
 from riskcert.io.watch_format import MARKS, SETTINGS, STATE, Mark
 from riskcert.losses import Loss
 
-FORMAT = "riskcert-watch"
-VERSION = 1
+_FORMAT = Format(
+    "riskcert-watch", 1, "is not a whole state file of a watch. Name one, or a new file."
+)
 
 
 def save_watch(
@@ -31,15 +30,8 @@ def save_watch(
         "state": STATE.write(watch.state),
         "marks": MARKS.write(marks),
     }
-    record = {
-        "format": FORMAT,
-        "version": VERSION,
-        "written_by": f"riskcert {riskcert.__version__}",
-        "checksum": _checksum(content),
-        "watch": content,
-    }
-    with atomic_write(path) as file:
-        file.write(f"{json.dumps(record)}\n".encode())
+    record = _FORMAT.stamped({"checksum": _checksum(content), "watch": content})
+    write_line(path, json.dumps(record))
 
 
 def load_watch(path: str | os.PathLike[str], loss: Loss | None = None) -> Watch:
@@ -51,19 +43,7 @@ def read_state(
     path: str | os.PathLike[str], loss: Loss | None = None
 ) -> tuple[Watch, dict[str, Mark] | None]:
     """A saved watch and, if it follows a log, its marks there."""
-    try:
-        record = json.loads(Path(path).read_bytes())
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except ValueError:
-        record = None
-    if not isinstance(record, dict) or record.get("format") != FORMAT:
-        raise InputError(f"{path} is not a whole state file of a watch. Name one, or a new file.")
-    if record.get("version") != VERSION:
-        raise InputError(
-            f"{path} has format version {record.get('version')!r}, and this riskcert reads "
-            f"{VERSION}. Upgrade riskcert."
-        )
+    record = _FORMAT.read(path)
     if record.get("checksum") != _checksum(record.get("watch")):
         raise InputError(f"{path} is damaged, or was edited. Restore it from a copy.")
     content = record["watch"]

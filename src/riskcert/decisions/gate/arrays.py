@@ -63,20 +63,7 @@ def gate(
         max_weight: A weight that no row of the population exceeds.
         classes: The class labels in the order of the predictions; of two, the predicted one last.
     """
-    settings = Settings(
-        loss=loss,
-        alpha=alpha,
-        margin=margin,
-        relative_margin=relative_margin,
-        slice_margin=slice_margin,
-        blend=blend,
-        guard=guard,
-        support=support,
-        max_change=max_change,
-        target_range=target_range,
-        max_weight=max_weight,
-        classes=classes,
-    )
+    settings = Settings.among(locals())
     return gate_table(*holdout(y, incumbent, candidates, groups, slices, sample_weight), settings)
 
 

@@ -176,7 +176,9 @@ class GateDecision(PredictionDecision):
 
     def band_toward(self, candidate: str) -> BlendBand:
         """The band from the incumbent to one candidate, at the weights that were measured."""
-        return self._band(((self._trial.names.index(candidate), 1),))
+        if candidate not in (names := self._trial.names):
+            raise InputError(f"There is no candidate {candidate!r}. Choose from {names}.")
+        return self._band(((names.index(candidate), 1),))
 
     @cached_property
     def rows_needed(self) -> float:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from typing import Any
 
 from riskcert.base import (
     REAL_LINE,
@@ -59,6 +60,11 @@ class Settings:
     target_range: Sequence[float] | None = None
     max_weight: float | None = None
     classes: Sequence[object] | None = None
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> "Settings":
+        """The settings among a function's arguments, which must include every one of them."""
+        return cls(**{option.name: arguments[option.name] for option in fields(cls)})
 
     def __post_init__(self) -> None:
         check_alpha(self.alpha)

@@ -48,20 +48,7 @@ def plan(
     The other arguments are those of `riskcert.gate`. The plan covers every way to release that
     they allow; `blend` and `guard` only say which of them `Plan.rows` reports.
     """
-    settings = Settings(
-        loss=loss,
-        alpha=alpha,
-        margin=margin,
-        relative_margin=relative_margin,
-        slice_margin=slice_margin,
-        blend=blend,
-        guard=guard,
-        support=support,
-        max_change=max_change,
-        target_range=target_range,
-        max_weight=max_weight,
-        classes=classes,
-    )
+    settings = Settings.among(locals())
     table, columns = holdout(y, incumbent, candidates, groups, slices, sample_weight)
     return plan_table(table, columns, settings, power, len(incumbent))
 

@@ -46,20 +46,7 @@ class Watch:
         max_weight: float | None = None,
         classes: Sequence[object] | None = None,
     ) -> None:
-        self.settings = Settings(
-            loss=loss,
-            alpha=alpha,
-            margin=margin,
-            relative_margin=relative_margin,
-            slice_margin=slice_margin,
-            blend=blend,
-            guard=guard,
-            support=support,
-            max_change=max_change,
-            target_range=target_range,
-            max_weight=max_weight,
-            classes=classes,
-        )
+        self.settings = Settings.among(locals())
         Ranges.declared(self.settings, as_loss(loss), weighted=False)
         if not (burn_in >= 1 and burn_in % 1 == 0):
             raise InputError(f"`burn_in` must be a positive whole number, not {burn_in!r}.")

@@ -1,0 +1,46 @@
+"""Stored JSON files, each of which names its format and version."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import riskcert
+from riskcert.base import InputError
+from riskcert.io.atomic import atomic_write
+
+
+@dataclass(frozen=True)
+class Format:
+    """`stranger` completes the error for a file of another kind, after the file's name."""
+
+    name: str
+    version: int
+    stranger: str
+
+    def stamped(self, body: Mapping[str, Any]) -> dict[str, Any]:
+        writer = f"riskcert {riskcert.__version__}"
+        return {"format": self.name, "version": self.version, "written_by": writer, **body}
+
+    def read(self, path: str | os.PathLike[str]) -> dict[str, Any]:
+        try:
+            record = json.loads(Path(path).read_bytes())
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+        except ValueError as error:
+            raise InputError(f"{path} {self.stranger} It is not JSON: {error}.") from None
+        if not isinstance(record, dict) or record.get("format") != self.name:
+            raise InputError(f"{path} {self.stranger}")
+        if record.get("version") != self.version:
+            raise InputError(
+                f"{path} has format version {record.get('version')!r}, and this riskcert reads "
+                f"{self.version}. Upgrade riskcert."
+            )
+        return record
+
+
+def write_line(path: str | os.PathLike[str], text: str) -> None:
+    with atomic_write(path) as file:
+        file.write(f"{text}\n".encode())
