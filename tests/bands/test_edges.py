@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import riskcert as rc
 from riskcert.losses.regression import Absolute
@@ -11,6 +12,26 @@ from riskcert.losses.regression import Absolute
 def assert_encloses(band, steps, truth):
     assert (band.lower(steps) <= truth).all()
     assert (truth <= band.upper(steps)).all()
+
+
+@pytest.mark.parametrize(("k", "narrowing"), [(1, 0.7), (2, 0.5), (3, 0.3)])
+@pytest.mark.parametrize("share", [0.02, 0.3])
+@pytest.mark.parametrize("target", [-9.0, 0.0, 0.2], ids=["far", "on the kink", "crossing"])
+def test_the_exact_miss_rate_on_two_rows_of_full_length(k, narrowing, share, target):
+    """The sample is a binomial count, so the miss rate is a finite sum."""
+    n, alpha, X = 150, 0.05, np.eye(1, k)[[0, 0]]
+    rows = rc.LinearProblem(X, [target, 9.0], np.zeros(k), "absolute", norm_bound=1)
+    steps = np.outer([-1, -0.2, -1e-6, 1e-6, 0.2, 0.21, 0.5, 1], X[0])
+    truth, law = rows.changes(steps) @ [share, 1 - share], stats.binom(n, share)
+    counts, covered = np.arange(law.ppf(1e-3), law.isf(1e-3) + 1), np.zeros(2)
+    narrowing /= 1 if target < 0 else 5  # The linear term alone has the least slack.
+    for count in counts:
+        band = rc.band(rows.take(1 * (np.arange(n) >= count)), rc.Ball(1.0), alpha)
+        estimate = band.estimate(steps)
+        room = np.where(truth > estimate, band.upper(steps), band.lower(steps)) - estimate
+        error = abs(truth - estimate) - 1e-14
+        covered += [law.pmf(count) * (error <= c * abs(room)).all() for c in (1, narrowing)]
+    assert covered[1] < 1 - alpha <= covered[0]
 
 
 class BySign(Absolute):
@@ -30,6 +51,17 @@ def test_any_slope_on_a_kink_will_do(loss, k):
     steps, truth = np.outer([-0.4, 0.4], X[0]), np.array([0.2, 0.4])
     assert_allclose(band.estimate(steps), truth)
     assert_encloses(band, steps, truth)
+
+
+class Forgetful(Absolute):
+    kinks = rc.Loss.kinks
+
+
+@pytest.mark.parametrize("k", [1, 3])
+def test_a_kink_that_the_loss_does_not_declare_is_refused(k):
+    rows = rc.LinearProblem(np.eye(9, k), np.full(9, 0.2), np.zeros(k), Forgetful(), norm_bound=1)
+    with pytest.raises(rc.AssumptionError, match="kinks"):
+        rc.band(rows, rc.Ball(1.0))
 
 
 class Tube(Absolute):

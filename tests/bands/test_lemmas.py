@@ -64,6 +64,54 @@ def tangent_slopes(rows, at, moves):
     return product if product.ndim == 1 else product.sum(axis=1)
 
 
+def at_corners(rows, plane, point, side):
+    """For each corner of the point's cell: its weight, and each unit's remainder and tangent."""
+    origin, inside = np.divmod(point / side, 1)
+    centre = plane @ (origin + 0.5) * side
+    at_centre = rows.scores + rows.moves(centre[None])[0]
+    for corner in np.array(list(itertools.product([0, 1], repeat=2))):
+        step, weight = plane @ (origin + corner) * side, np.prod(abs(1 - corner - inside))
+        to_corner, onward = rows.moves(np.array([step, step - centre]))
+        linear = rows.average(tangent_slopes(rows, rows.scores, to_corner))
+        rise = rows.average(tangent_slopes(rows, at_centre, onward))
+        there, middle = rows.changes(np.array([step, centre]))
+        yield weight, there - linear, middle + rise - linear
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize("size", [6, 300])
+@pytest.mark.parametrize("k", [1, 2])
+@pytest.mark.parametrize("kind", KINDS)
+def test_one_evaluation_bounds_every_moment_at_the_corners(kind, k, size, grouped, monkeypatch):
+    """With the radius set to 0, the limits must enclose the corners' averaged sample means."""
+    rng, shapes = np.random.default_rng(size), []
+    monkeypatch.setattr(
+        planar, "dirichlet_radius", lambda n, shape, cost: shapes.append(shape) or 0
+    )
+    monkeypatch.setattr(planar, "_FINENESS", np.array([[2.0]]))
+    monkeypatch.setattr(planar, "_GRID_SHARES", np.array([[1.0]]))
+    units = {"groups": rng.integers(size // 2, size=size), "sample_weight": rng.random(size)}
+    rows = population(kind, 2, size=size, **({**units, "max_weight": 1} if grouped else {}))
+    band = rc.band(rows, rc.Ball(1.0, basis=np.eye(rows.d, k) + 0.3))
+    side = band.radius / 2 / math.ceil(2 * rows.units**0.25)
+    for point in rng.normal(size=(8, 2)) * (np.arange(2) < k):
+        point *= rng.uniform(0.26, 0.49) / np.linalg.norm(point)
+        least, most = band._remainder(point[None], *band._moments(point[None] @ band._plane.T)[1:])
+        weights, remainders, tangents = zip(
+            *at_corners(rows, band._plane, point, side), strict=True
+        )
+        assert most >= np.dot(weights, remainders).mean() - 1e-12
+        assert least <= max(np.dot(weights, tangents).mean(), 0) + 1e-12
+        for shape, values in zip(
+            shapes[-2:], np.array([remainders, -np.array(tangents)]), strict=True
+        ):
+            d = values - values.mean(axis=1, keepdims=True)
+            variances, cubes = np.mean(d**2, axis=1), np.mean(d.clip(0) ** 3, axis=1)
+            seen = [variances @ weights, cubes @ weights, d.max(), -d.min(), d.max()]
+            assert shape.least_variance <= variances.min() + 1e-12
+            assert (np.ravel(shape[1:]) >= np.array(seen) - 1e-12).all()
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_one_evaluation_bounds_gaffkes_bounds_at_the_corners(kind, monkeypatch):
     monkeypatch.setattr(planar, "_FINENESS", np.array([[1.0]]))
@@ -71,24 +119,14 @@ def test_one_evaluation_bounds_gaffkes_bounds_at_the_corners(kind, monkeypatch):
     rows = population(kind, 2, size=4096)
     plane = np.eye(rows.d, 2)
     band = rc.band(rows, rc.Ball(1.0, basis=None if rows.d == 2 else plane))
-    plane, swing = band._plane, curvature.slope_swing(rows, 1.0) * 2
+    plane = band._plane
     level = band.spending["remainder"] / 2 / 19**2 * 4 / (5 * 6)
     for point in 0.35 * stats.uniform_direction(2).rvs(3, np.random.default_rng(0)):
-        side = band.radius / 2 / 8
-        origin, inside = np.divmod(point / side, 1)
-        centre = plane @ (origin + 0.5) * side
-        at_centre = rows.scores + rows.moves(centre[None])[0]
         lower = upper = 0.0
-        for corner in np.array(list(itertools.product([0, 1], repeat=2))):
-            step, weight = plane @ (origin + corner) * side, np.prod(abs(1 - corner - inside))
-            to_corner, onward = rows.moves(np.array([step, step - centre]))
-            linear = tangent_slopes(rows, rows.scores, to_corner)
-            remainder = rows.changes(step[None])[0] - linear
-            tangent = (
-                rows.changes(centre[None])[0] + tangent_slopes(rows, at_centre, onward) - linear
-            )
-            reach = swing if curvature.kink_count(rows) else remainder.max() / np.linalg.norm(step)
-            upper += weight * gaffke(remainder, reach * np.linalg.norm(step), level)
+        for weight, remainder, tangent in at_corners(rows, plane, point, band.radius / 2 / 8):
+            kinked = curvature.kink_count(rows) > 0
+            high = max(remainder.max(), kinked * curvature.slope_swing(rows, 1.0) * 2 * 0.35)
+            upper += weight * gaffke(remainder, high, level)
             lower -= weight * gaffke(-tangent, max(-tangent.min(), 0), level / 4)
         least, most = band._remainder(point[None], *band._moments(point[None] @ plane.T)[1:])
         assert least <= max(lower, 0)
@@ -127,6 +165,31 @@ def test_the_moments_of_a_cloud_exceed_those_found_by_quadrature(kind, basis, wi
         assert values.mean() - centre <= 1.05 * (mean - centre) + 5e-5 * width**2
         assert np.mean(values**2) <= 1.02 * square
         assert np.mean(values.clip(0) ** 3) <= 1.02 * cube
+
+
+@pytest.mark.parametrize("tangent", [False, True])
+def test_the_kink_tables_hold_between_their_entries(tangent):
+    z, step = np.linspace(-12, 12, 9601, retstep=True)
+    u, weights = np.arange(0, 8, 0.0311)[:, None], stats.norm.pdf(z) * step
+    share, noise = (special.ndtr(-u[:, 0]), u - z) if tangent else (1.0, (z - u).clip(0))
+    mean, square, cube = (share * (part @ weights) for part in (noise, noise**2, abs(noise) ** 3))
+    index = np.minimum(u[:, 0] * clouds._PER_DEVIATION, clouds._LAST).astype(int)
+    shifts, spreads = (table[index] for table in clouds._kink_tables(tangent))
+    assert (mean <= shifts * 1.0001).all()
+    assert (square <= spreads**2).all()
+    assert (cube <= 1.6 * spreads**3).all()
+
+
+@pytest.mark.parametrize("tilt", [0.6, 2.0])
+def test_the_matrix_wealth_has_mean_at_most_the_dimension(tilt):
+    """An exact sum over all samples of 12 from three matrices that do not commute."""
+    rng = np.random.default_rng(0)
+    counts = np.array([(a, b, 12 - a - b) for a in range(13) for b in range(13 - a)])
+    for shares in rng.dirichlet(np.ones(3), 20):
+        lines = stats.uniform_direction(2).rvs(3, rng)
+        factors = -12 * math.expm1(-tilt) * shares - tilt * counts
+        exponents = np.linalg.eigvalsh(np.einsum("sa,ai,aj->sij", factors, lines, lines))
+        assert stats.multinomial(12, shares).pmf(counts) @ np.exp(exponents).sum(axis=1) <= 2
 
 
 def test_the_costs_of_a_cloud_are_its_divergences_and_ladders_that_sum_to_one():

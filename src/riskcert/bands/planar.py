@@ -89,6 +89,7 @@ class PlanarBand(ConvexBand):
         self._check_declared(slope, part.slope_bound(0.0), "slope")
         squares = np.einsum("ki,ki->i" if slope.ndim == 1 else "kic,kic->i", moves, moves)
         length, shares = np.sqrt(squares), part.row_shares()
+        self._check_smooth(part, length)
         histogram, kept = np.zeros(()), []
         for position in part.loss.kinks(part.y).T:
             gap, reach = np.abs(position - part.scores), self.radius * length

@@ -11,6 +11,7 @@ from typing import Literal
 import numpy as np
 
 from riskcert.bands.base import Band
+from riskcert.bands.curvature import curvature_bound, kink_count
 from riskcert.bands.linear import LinearProblem
 from riskcert.base import AssumptionError, Floats, InputError, Interval
 from riskcert.bounds.dirichlet import dirichlet_upper
@@ -156,8 +157,8 @@ class SharpBand(Band):
         if not (np.abs(seen) <= most * (1 + 1e-9)).all():
             raise AssumptionError(
                 f"The loss {self.problem.loss.name!r} shows a {what} of {np.abs(seen).max():g} on "
-                "this sample, more than its `lipschitz`, `bounds` or `derivative_range` allows. "
-                "Correct those declarations: the guarantee rests on them."
+                "this sample, more than its `lipschitz`, `bounds`, `derivative_range` and `kinks` "
+                "allow. Correct those declarations: the guarantee rests on them."
             )
 
     @functools.cached_property
@@ -189,6 +190,15 @@ class ConvexBand(SharpBand):
 
     def _most(self, steps: Floats) -> Floats:
         return self.reach * lengths(steps)
+
+    def _check_smooth(self, part: LinearProblem, row_lengths: Floats) -> None:
+        """A loss that declares no kinks may have forgotten one, and would get too narrow a band."""
+        if part.theta.ndim == 1 and not kink_count(part):
+            ends = part.scores + np.outer([-self.radius, self.radius], row_lengths)
+            low, high = part.loss.derivative(part.y, ends, 1)
+            bend = curvature_bound(part, Interval(float(ends.min()), float(ends.max())))
+            most = bend * (ends[1] - ends[0]) + 1e-9 * part.slope_bound(self.radius)
+            self._check_declared(high - low, most, "change of slope")
 
     def _scores_seen(self, longest_row: float) -> Interval:
         """Where steps of the region can take the sample's scores."""

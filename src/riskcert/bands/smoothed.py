@@ -96,6 +96,7 @@ class SmoothedBand(ConvexBand):
         slope = part.loss.derivative(part.y, part.scores, 1).reshape(part.n, -1)
         steepest = curvature.steepest_slopes(part, self.radius * length)
         self._check_declared(steepest, part.slope_bound(self.radius), "slope")
+        self._check_smooth(part, length)
         squared_shares = shares if part.weights is None else shares * part.weights
         scale, sizes = steepest * np.sqrt(squared_shares), steepest * length
         scaled = lines * np.repeat(scale, self._frame.blocks)[:, None]
