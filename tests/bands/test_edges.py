@@ -99,6 +99,15 @@ def test_listed_steps_whose_squares_underflow_are_told_apart(length):
     assert_encloses(band, steps, np.array([-0.5, 0.5]))
 
 
+def test_a_tie_is_broken_as_the_updated_model_breaks_it():
+    """The scores of the incumbent and of the step cancel, but those of their sum do not."""
+    X, theta, step = np.ones((200, 2)), np.array([0.1, 0.4]), np.array([-0.2, -0.3])
+    assert X[0] @ theta + X[0] @ step <= 0 < X[0] @ (theta + step)
+    band = rc.band(rc.LinearProblem(X, np.zeros(200), theta, "zero_one"), rc.Finite([step]))
+    assert band.estimate(step) == 0
+    assert_encloses(band, step, 0.0)
+
+
 class Capped(rc.Loss):
     lipschitz = 1.0
 

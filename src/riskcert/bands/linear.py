@@ -85,6 +85,11 @@ class LinearProblem:
         return self.groups is None and self.weights is None
 
     @property
+    def continuous(self) -> bool:
+        """Whether the loss is known to have no jumps."""
+        return self.loss.convex or math.isfinite(self.loss.lipschitz)
+
+    @property
     def X(self) -> Matrix:
         """The features: a dense array of any numeric type, or a CSR array."""
         return self._source if self._rows is None else self._source[self._rows]
@@ -160,7 +165,12 @@ class LinearProblem:
 
     def changes(self, steps: Floats) -> Floats:
         """Each unit's change in loss (the paper's δ) under each of m steps: shape (m, units)."""
-        rows = self.loss_at(self.moves(steps)) - self.loss.value(self.y, self.scores)
+        if self.continuous:
+            after = self.loss_at(self.moves(steps))
+        else:  # At a tie rounding picks the class, so add up as the updated model will.
+            X, thetas = self.X, self.theta + steps.reshape(-1, *self.theta.shape)
+            after = np.array([self.loss.value(self.y, X @ theta) for theta in thetas])
+        rows = after - self.loss.value(self.y, self.scores)
         return self.average(rows.T).T
 
     def declared_norm_bound(self) -> float:

@@ -28,8 +28,7 @@ class ListedBand(SharpBand):
         self._tree = KDTree(self._listed)
         self._each = self.level / ((len(self._listed) - 1) * (1 + self.two_sided))
         self._width, self._reach = problem.loss.bounds(REAL_LINE).width, None
-        smooth = problem.loss.convex or math.isfinite(problem.loss.lipschitz)
-        if math.isinf(self._width) or (smooth and problem.norm_bound is not None):
+        if math.isinf(self._width) or (problem.continuous and problem.norm_bound is not None):
             self._reach = problem.declared_norm_bound() * problem.slope_bound(self.radius)
 
     def _most(self, steps: Floats) -> Floats:

@@ -166,8 +166,7 @@ class SharpBand(Band):
         """More than the mean rounding error of a difference between two losses of a row."""
         problem = self.problem
         losses = np.abs(problem.loss.value(problem.y, problem.scores)).mean()
-        continuous = problem.loss.convex or math.isfinite(problem.loss.lipschitz)
-        if problem.norm_bound is None or not continuous:
+        if problem.norm_bound is None or not problem.continuous:
             return 2.0**-46 * float(losses)
         scores = 1 + problem.score_range(0.0).high
         return 2.0**-46 * float(losses + problem.slope_bound(0.0) * scores)
