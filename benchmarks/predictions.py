@@ -71,7 +71,7 @@ def run(data: Path | None, quick: bool) -> None:
     for name, loss in FILES.items():
         frame = pl.read_parquet(data / f"{name}_predictions.parquet")
         columns = (frame[column].to_numpy() for column in ("y", "incumbent", "retrained"))
-        results[name] = _measure(Population(*columns, loss), 20 if quick else 500)
+        results[name] = _measure(Population(*columns, loss), 20 if quick else 800)
     print_table(
         "Real predictions: rows as a multiple of the t-test's for the whole candidate",
         ["File", "t-test rows", "Whole (≤ 1.35)", "Blend (≤ 0.45)", "Gain kept (≥ 60%)", "Misses"],

@@ -38,7 +38,8 @@ def test_ranges_and_convexity(name, classes):
     assert low - 1e-12 <= values.min() <= values.max() <= high + 1e-12
 
     reaches = np.array([loss.reach(old, p, targets) for p in new])
-    assert (np.abs(values[1:] - values[0]) <= reaches * (1 + 1e-9) + 1e-12).all()
+    changes = values[1:] - values[0]
+    assert (np.maximum(changes, -changes / loss.gain_per_reach) <= reaches + 1e-9).all()
     weights = rng.dirichlet(np.ones(4))
     blend = sum(w * loss.focus(y, p) for w, p in zip(weights, (old, *new), strict=True))
     blended = loss.focused_value(y, blend)

@@ -29,6 +29,8 @@ class Loss(ABC):
     domain: Interval = REAL_LINE
     convex: bool = False
     lipschitz: float = math.inf
+    gain_per_reach: float = 1.0
+    """A row's loss rises by at most its `reach`, and falls by at most this multiple of it."""
     least_at_kinks: bool = False
     """Whether the loss is at its minimum at every kink, which halves the paper's crossing range."""
 
@@ -69,7 +71,7 @@ class Loss(ABC):
     def change_range(self, weights: Floats, reaches: Floats) -> Interval:
         """The range of a row's change under a blend, given each candidate's reach."""
         most = float(weights @ reaches)
-        return Interval(-most, most)
+        return Interval(-self.gain_per_reach * most, most)
 
     def focus(self, y: Targets, prediction: Floats) -> Floats:
         """The part of a prediction that the loss depends on; it must be affine in the prediction.

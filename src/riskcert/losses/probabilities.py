@@ -20,6 +20,7 @@ class Log(Loss):
     target = "class"
     domain = UNIT
     convex = True
+    gain_per_reach = 2.0  # Only harm costs rows, so a rare large gain should not set the guard.
     DEFAULT_FLOOR = 1e-15
 
     def __init__(self, floor: float = DEFAULT_FLOOR) -> None:
@@ -50,20 +51,22 @@ class Log(Loss):
         return Interval(-round_up(self.floor, 1.0), round_up(-math.log(self.floor)))
 
     def reach(self, incumbent: Floats, candidate: Floats, targets: Interval) -> Floats:
-        # For each class, |log(q / p)| = log(1 + |q - p| / min(p, q)).
-        least = np.minimum(incumbent, candidate)
-        if least.ndim == 1:
-            np.minimum(least, 1 - np.maximum(incumbent, candidate), out=least)
-        least += self.floor
-        ratio = np.abs(candidate - incumbent)
-        ratio /= least
-        return np.log1p(ratio if ratio.ndim == 1 else ratio.max(axis=1))
+        ratio = (candidate + self.floor) / (incumbent + self.floor)
+        if ratio.ndim == 2:
+            least, most = ratio.min(axis=1), ratio.max(axis=1)
+        else:
+            other = (1 - candidate + self.floor) / (1 - incumbent + self.floor)
+            least, most = np.minimum(ratio, other), np.maximum(ratio, other, out=other)
+        # The larger of the harm, -log(least), and half the gain, log(most).
+        np.maximum(np.reciprocal(least, out=least), np.sqrt(most, out=most), out=most)
+        return np.log(most, out=most)
 
     def change_range(self, weights: Floats, reaches: Floats) -> Interval:
         kept = 1 - float(weights.sum())
         kept *= kept > 1e-12
+        gains = np.minimum(self.gain_per_reach * reaches, math.log1p(1 / self.floor))
         return Interval(
-            -round_up(math.log(kept + float(weights @ np.exp(reaches))), 1.0),
+            -round_up(math.log(kept + float(weights @ np.exp(gains))), 1.0),
             round_up(-math.log(kept + float(weights @ np.exp(-reaches))), 1.0),
         )
 

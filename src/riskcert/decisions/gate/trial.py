@@ -4,6 +4,7 @@ All the spending of alpha is here. See docs/proofs/gate.md.
 """
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -45,6 +46,12 @@ class SliceBounds:
     def blocks(self) -> bool:
         """Whether this slice stops the release."""
         return self.proved_worse if self.meets_margin is None else not self.meets_margin
+
+
+def slice_order(scope: tuple[str, ...]) -> tuple[str, ...]:
+    """A key that lists month 2 before month 10."""
+    column, value = scope
+    return column, re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), value), value
 
 
 @dataclass
@@ -125,11 +132,11 @@ class Trial:
                 and evidence.proves_gain(self.deciding_level(update))
             ):
                 upper = 0.0
-            self._uppers[update] = upper + 0.0
+            self._uppers[update] = float(upper) + 0.0
         return self._uppers[update]
 
     def lower(self, update: Update) -> float:
-        return self.evidence[update].lower(self._share(update))
+        return float(self.evidence[update].lower(self._share(update)))
 
     def proves(self, update: Update) -> bool:
         evidence = self.evidence[update]
@@ -158,7 +165,7 @@ class Trial:
         together, alone = self.slice_levels(update, len(measured))
         margin = self.settings.slice_margin
         bounds = []
-        for scope in sorted(filter(None, measured)):
+        for scope in sorted(filter(None, measured), key=slice_order):
             evidence = self._evidence(measured[scope], update)
             if margin is None:
                 upper = evidence.upper(together)
@@ -220,7 +227,8 @@ class Trial:
         reaches = ceiling(np.array(list(limits.values())))
         if ranges.guards_weights:
             most = float(reaches.max())
-            change = Interval(-most, float(weights @ reaches) if loss.convex else most)
+            harm = float(weights @ reaches) if loss.convex else most
+            change = Interval(-loss.gain_per_reach * most, harm)
             return Frame(change, limits, self._closed(update))
         change = Interval(-ranges.change, ranges.change)
         if loss.convex and change.finite and self.settings.blend:
