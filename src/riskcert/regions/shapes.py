@@ -122,7 +122,7 @@ class Finite(_Listed):
         from scipy.spatial import KDTree
 
         listed = np.vstack([self.vertices, np.zeros(steps.shape[1])])
-        return KDTree(listed).query(steps)[0] <= np.linalg.norm(steps, axis=1) * TOLERANCE
+        return KDTree(listed).query(steps, p=np.inf)[0] <= np.abs(steps).max(axis=1) * TOLERANCE
 
 
 class Hull(_Listed):

@@ -107,7 +107,7 @@ class Trial:
     def values(self, steps: Floats) -> Floats:
         """The sample's values under each of m steps: shape (m, units)."""
         if self.envelope is None:
-            parts = [_served_changes(part, steps) for part in self.sample.chunks()]
+            parts = [part.changes(steps) for part in self.sample.chunks(len(steps))]
         else:
             parts = [changes(part, moves(part, steps)) for part in self.sample.chunks(len(steps))]
         return np.hstack([np.empty((len(steps), 0)), *parts]) + self.margin * self.mass
@@ -170,13 +170,6 @@ def moves(part: LinearProblem, steps: Floats) -> Floats:
 def changes(part: LinearProblem, moves: Floats) -> Floats:
     """Each unit's change in loss under each of m moves: shape (m, units)."""
     return part.average((part.loss_at(moves) - part.loss.value(part.y, part.scores)).T).T
-
-
-def _served_changes(part: LinearProblem, steps: Floats) -> Floats:
-    """`changes`, with scores summed as `apply` sums them: at a tie, rounding picks the class."""
-    thetas = part.theta + steps.reshape(-1, *part.theta.shape)
-    after = np.array([part.loss.value(part.y, part.X @ theta) for theta in thetas])
-    return part.average((after - part.loss.value(part.y, part.scores)).T).T
 
 
 def assumptions(problem: LinearProblem, guarded: bool) -> tuple[str, ...]:
