@@ -71,7 +71,8 @@ def _draw_curve(axes: Axes, curve: Curve, threshold: float) -> None:
 def _draw_whiskers(axes: Axes, title: str, whiskers: Sequence[Whisker], threshold: float) -> None:
     if len(whiskers) > MOST_WHISKERS:
         title += f" (the {MOST_WHISKERS // 2} best and worst of {len(whiskers):,})"
-        ranked = sorted(whiskers, key=lambda whisker: whisker.estimate)
+        # What is proved goes to the ends, or noisy small slices would crowd it out.
+        ranked = sorted(whiskers, key=lambda w: (w.lower > 0, w.upper > threshold, w.estimate))
         whiskers = ranked[: MOST_WHISKERS // 2] + ranked[-MOST_WHISKERS // 2 :]
     names, *columns = zip(*whiskers, strict=True)
     lower, estimate, upper = bounds = np.array(columns)

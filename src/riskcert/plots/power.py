@@ -38,6 +38,6 @@ def draw_power(curves: Sequence[PowerCurve], power: float) -> Figure:
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.yaxis.set_major_formatter(PercentFormatter(1.0))
     axes.set(xlabel="rows in the holdout", ylabel="chance of a release")
-    axes.set_title("Power; the bars show where the pilot leaves the size needed", loc="left")
+    axes.set_title("Power; each bar is the 90% range of the rows needed", loc="left")
     figure.legend(frameon=False, fontsize="small", loc="outside lower center", ncols=len(curves))
     return figure

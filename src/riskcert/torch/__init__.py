@@ -5,8 +5,8 @@ try:
     import torch as _torch  # noqa: F401
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        f"riskcert.torch needs {error.name}, which is not installed. Install riskcert with its "
-        "torch extra: pip install '.[torch]' in its folder.",
+        f"riskcert.torch needs torch and safetensors, but {error.name} is missing. Install "
+        "riskcert with its torch extra: pip install '.[torch]' in its folder.",
         name=error.name,
     ) from error
 

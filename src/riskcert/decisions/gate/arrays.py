@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from riskcert.base import InputError
 from riskcert.data.arrays import ArrayTable
 from riskcert.data.table import Table
@@ -80,6 +82,8 @@ def holdout(
 
     Any `ids` are its column "ids".
     """
+    _refuse_unnamed(candidates, "candidates", incumbent)
+    _refuse_unnamed(slices, "slices", incumbent)
     models = named(candidates, "candidate")
     cuts = {} if slices is None else named(slices, "slice")
     columns = Columns(
@@ -119,6 +123,15 @@ def named(columns: Any, default: str) -> dict[str, Any]:
     if len(set(map(str, keys))) < len(keys):
         raise InputError(f"Each {default} needs a name of its own, not {keys}.")
     return {str(key): columns[key] for key in keys}
+
+
+def _refuse_unnamed(columns: Any, argument: str, incumbent: Any) -> None:
+    """Tell a list of columns from one column that is a list of rows."""
+    listed = isinstance(columns, list | tuple) and columns and np.ndim(columns[0]) > 0
+    if listed and np.ndim(incumbent) and len(columns) != len(incumbent) == len(columns[0]):
+        raise InputError(
+            f"Give the {argument} by name, as in {{'first': ..., 'second': ...}}, not as a list."
+        )
 
 
 def _is_dask(values: Any) -> bool:

@@ -59,7 +59,8 @@ class Evidence:
         sliver = SLIVER * level / among
         upper = self._inner(level * (1 - SLIVER * (open_guard + 2 * bool(self.weights))))
         if open_guard:
-            upper = open_limit(upper, uncovered_share(self.tally.at_limit, self.units, sliver))
+            uncovered = uncovered_share(self.tally.at_limit, self.units, sliver)
+            upper = float(open_limit(upper, uncovered))
         if not self.weights:
             return upper
         upper = quotient_upper(upper, mean_interval(self.weights, self.max_weight, sliver))

@@ -61,6 +61,10 @@ class BlendBand:
         low = self.lower[below] * weight / self.weights[below] if below else -math.inf
         return Interval(float(low), float(np.interp(weight, self.weights, self.upper)))
 
+    def to_dict(self) -> dict[str, Any]:
+        curves = ("weights", "lower", "estimate", "upper")
+        return asdict(self) | {name: getattr(self, name).tolist() for name in curves}
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class PredictionDecision(Decision, ABC):
@@ -198,7 +202,7 @@ class GateDecision(PredictionDecision):
             "rows_needed": None if self.released else self.rows_needed,
             "candidates": {name: asdict(bounds) for name, bounds in self.candidates.items()},
             "slices": [asdict(bounds) for bounds in self.slices],
-            "band": band and asdict(band),
+            "band": band and band.to_dict(),
         }
 
     def plot(self) -> "Figure":

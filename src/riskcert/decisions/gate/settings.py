@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+import numpy as np
+
 from riskcert.base import (
     REAL_LINE,
     AssumptionError,
@@ -67,6 +69,9 @@ class Settings:
         return cls(**{option.name: arguments[option.name] for option in fields(cls)})
 
     def __post_init__(self) -> None:
+        for option in fields(self):  # A float32 would make every level single precision.
+            if isinstance(value := getattr(self, option.name), np.generic):
+                object.__setattr__(self, option.name, value.item())
         check_alpha(self.alpha)
         for name in ("margin", "relative_margin", "slice_margin"):
             check_finite(getattr(self, name) or 0.0, f"`{name}`")

@@ -132,11 +132,11 @@ class Trial:
                 and evidence.proves_gain(self.deciding_level(update))
             ):
                 upper = 0.0
-            self._uppers[update] = float(upper) + 0.0
+            self._uppers[update] = upper + 0.0
         return self._uppers[update]
 
     def lower(self, update: Update) -> float:
-        return float(self.evidence[update].lower(self._share(update)))
+        return self.evidence[update].lower(self._share(update))
 
     def proves(self, update: Update) -> bool:
         evidence = self.evidence[update]

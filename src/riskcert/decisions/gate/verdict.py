@@ -85,7 +85,8 @@ def bound_text(value: float, upward: bool, sign: str = "+") -> str:
 
 
 def interval_cells(estimate: float, lower: float, upper: float) -> list[str]:
-    return [f"{estimate:+.3g}", bound_text(lower, upward=False), bound_text(upper, upward=True)]
+    centre = f"{estimate:+.3g}" if estimate else "0"
+    return [centre, bound_text(lower, upward=False), bound_text(upper, upward=True)]
 
 
 def verdict(decision: "GateDecision") -> Verdict:
@@ -105,7 +106,7 @@ def verdict(decision: "GateDecision") -> Verdict:
 def _basis(decision: "GateDecision") -> str:
     rows = f"{decision.n:,} row{'s' * (decision.n != 1)}"
     if decision._trial.reader.columns.group is not None:
-        rows += f" in {decision.units:,} groups"
+        rows += f" in {decision.units:,} group{'s' * (decision.units != 1)}"
     return f"with {100 * (1 - decision.alpha):.12g}% confidence from {rows}"
 
 
@@ -119,10 +120,11 @@ def proved_size(upper: float) -> str:
 
 def _released(decision: "GateDecision") -> list[str]:
     size = proved_size(decision.upper)
-    seen = f"{abs(decision.estimate):.3g} {'better' if decision.estimate <= 0 else 'worse'}"
+    side = "better" if decision.estimate < 0 else "worse"
+    seen = f"{abs(decision.estimate):.3g} {side} than" if decision.estimate else "equal to"
     findings = [
         f"Its {decision.quantity} on the population is proved {size}, {_basis(decision)}. On the "
-        f"holdout it is {seen} than the incumbent's {_incumbent(decision):.4g}."
+        f"holdout it is {seen} the incumbent's {_incumbent(decision):.4g}."
     ]
     if decision.margin:
         findings.append(f"That meets the demand that it be {_demand(decision)}.")
@@ -195,7 +197,7 @@ def _remedies(decision: "GateDecision") -> list[str]:
     trial = decision._trial
     loss, grouped = trial.reader.loss, trial.reader.columns.group is not None
     if trial.tied & set(trial.live) and not grouped:
-        return ["Many rows tie at the guard's limit. Declaring `max_change` would need fewer rows."]
+        return ["Most changed rows tie at the guard's limit, so `max_change` may need fewer rows."]
     if loss.guardable and not (trial.settings.blend or trial.limits or decision.margin < 0):
         return [
             "`guard=True` or `blend=True` may need far fewer, if you can serve through `apply`."
@@ -238,7 +240,7 @@ def slice_listing(slices: Sequence["SliceBounds"], weights: Mapping[str, float])
             if bounds.proved_worse
             else "not proved"
             if bounds.blocks
-            else "no harm proved"
+            else "not proved worse"
         )
 
     rows = [

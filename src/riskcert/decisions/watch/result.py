@@ -11,7 +11,7 @@ from riskcert.decisions.gate.assumptions import assumptions, quantity
 from riskcert.decisions.gate.lattice import STEPS
 from riskcert.decisions.gate.release import Release
 from riskcert.decisions.gate.result import CandidateBounds, PredictionDecision
-from riskcert.decisions.gate.trial import SliceBounds
+from riskcert.decisions.gate.trial import SliceBounds, slice_order
 from riskcert.decisions.gate.verdict import Verdict
 from riskcert.decisions.watch.book import Book
 from riskcert.decisions.watch.state import State
@@ -138,7 +138,8 @@ def _candidates(book: Book, names: list[str]) -> dict[str, CandidateBounds]:
 
 def _slices(book: Book, index: int, margin: float | None) -> tuple[SliceBounds, ...]:
     bar, bounds = -(margin or 0.0), []
-    for (column, value), account in sorted(book.slices.items()):
+    for column, value in sorted(book.slices, key=slice_order):
+        account = book.slices[column, value]
         lower, upper = (float(side[index]) for side in account.shown(bar))
         bounds.append(
             SliceBounds(
