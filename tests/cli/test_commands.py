@@ -181,3 +181,42 @@ def test_served_csv_holds_no_formula(holdout):
     assert run(["apply", "release.json", "new.parquet", "--out", "served.csv"]) == 0
     expected = ["'=1+1", "'@SUM(A1)", "'-cmd|x!A0", *notes[3:]]
     assert pl.read_csv("served.csv")["'=note"].to_list() == expected
+
+
+@pytest.mark.parametrize("flag", ["--blend", "--max-change=40"])
+def test_files_that_were_gated_can_be_applied(flag):
+    """Each model's file also holds the target, which `apply` is not told of."""
+    rows = pl.DataFrame({"id": np.arange(1500), "y": Y})
+    rows.with_columns(pred=OLD).write_csv("old.csv")
+    rows.with_columns(pred=0.1 + 0.8 * Y).reverse().write_csv("new.csv")
+    files = ["old.csv", "new.csv", "--id", "id"]
+    assert run(["gate", *files, *GATE[2:], "--candidate", "new", flag, "--out", "r.json"]) == 0
+    assert run(["apply", "r.json", *files, "--out", "served.csv"]) == 0
+    expected = rc.load_release("r.json").apply(OLD, {"new": 0.1 + 0.8 * Y})
+    assert pl.read_csv("served.csv")["prediction"].to_numpy() == pytest.approx(expected)
+
+    rows.write_csv("new.csv")  # The target must not be served for want of predictions.
+    assert run(["apply", "r.json", *files, "--out", "served.csv"]) == 2
+
+
+def test_an_interrupt_at_start_up_is_no_crash(monkeypatch, capsys):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("riskcert.cli.app.app", interrupt)
+    assert run(GATE) == 2
+    assert not capsys.readouterr().err
+
+
+@pytest.mark.parametrize("command", ["gate", "plan", "watch", "ledger"])
+def test_help_gives_switches_no_value(command, capsys):
+    assert run([command, "--help"]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert not [line for line in lines if "<bool>" in line and "--help" not in line]
+
+
+def test_a_watch_that_releases_is_shown_as_a_release():
+    flags = ["--loss", "brier", "--candidate", "better", "--report", "page.html"]
+    assert run(["watch", *GATE[1:], *flags]) == 0
+    with open("page.html") as page:
+        assert '<header class="release">' in page.read()

@@ -31,6 +31,8 @@ def run(arguments: Sequence[str]) -> int:
         return RETAIN
     except SystemExit as stop:
         return FAILURE if stop.code else RELEASE
+    except KeyboardInterrupt:
+        return FAILURE
     except BaseException as error:
         try:
             _explain(error)

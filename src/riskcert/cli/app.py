@@ -28,7 +28,8 @@ def _show_version(wanted: bool) -> None:
 @app.callback()
 def _riskcert(
     version: Annotated[
-        bool, Option("--version", callback=_show_version, help="Print the version and exit.")
+        bool,
+        Option("--version", metavar="", callback=_show_version, help="Print the version and exit."),
     ] = False,
 ) -> None:
     """Prove, from a holdout sample, which updates to a model lower its population risk."""

@@ -27,7 +27,9 @@ def apply(
     column: Annotated[
         str, o.output_option("--column", metavar="COL", help="The new column's name (prediction).")
     ] = "prediction",
-    id_column: o.Id = None,
+    id_column: Annotated[
+        str | None, o.column_option("--id", help="Row ids, for joining one file per model.")
+    ] = None,
 ) -> None:
     """Add the predictions of exactly what was certified to a file of new rows."""
     from riskcert.io.tables import open_table, write_rows
@@ -42,7 +44,7 @@ def apply(
     used = list(dict.fromkeys([*models, *filter(None, [weight])]))
 
     with progress() as shown:
-        table = open_table(files, used, id_column=id_column, progress=shown)
+        table = open_table(files, used, id_column=id_column, claimed=origin.columns, progress=shown)
         classes = table.class_names(models[0])
         labels = release.loss.name == "zero_one" and not release.requires_apply
         if labels and not table.is_numeric(models[0]):

@@ -3,9 +3,7 @@
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
-
-from typer import Option
+from typing import Annotated
 
 from riskcert.base import InputError
 from riskcert.cli import Retained
@@ -30,23 +28,25 @@ Scheduler = Annotated[
     str | None,
     o.output_option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler, or local."),
 ]
-
-
-def _reuse_option(flag: str, help: str, metavar: str | None = None) -> Any:
-    return Option(flag, help=help, metavar=metavar, rich_help_panel="Reusing a holdout")
-
-
 LedgerFile = Annotated[
     Path | None,
-    _reuse_option("--ledger", "Share one alpha among all attempts on this holdout.", "FILE"),
+    o.reuse_option(
+        "--ledger", metavar="FILE", help="Share one alpha among all attempts on this holdout."
+    ),
 ]
 HoldoutName = Annotated[
     str | None,
-    _reuse_option("--holdout", "The holdout's name in the ledger, if --id cannot tell it.", "NAME"),
+    o.reuse_option(
+        "--holdout",
+        metavar="NAME",
+        help="The holdout's name in the ledger, if --id cannot tell it.",
+    ),
 ]
 Blind = Annotated[
     bool,
-    _reuse_option("--blind", "Show only pass or fail, so that later candidates may respond to it."),
+    o.reuse_option(
+        "--blind", help="Show only pass or fail, so that later candidates may respond to it."
+    ),
 ]
 
 
@@ -128,7 +128,9 @@ def gate(
     if markdown:
         write_markdown(decision.verdict().reworded(in_flags), markdown, source)
     if out:
-        origin = Origin(incumbent=incumbent, weight=weight, fingerprint=fingerprint)
+        origin = Origin(
+            incumbent=incumbent, weight=weight, columns=columns.names, fingerprint=fingerprint
+        )
         save_release(decision, out, origin)
     announce(decision, as_json)
 

@@ -12,30 +12,35 @@ from riskcert.decisions.gate.settings import Columns
 from riskcert.losses import NAMES
 
 
-def _in(panel: str, *flags: str, help: str, metavar: str | None = None) -> Any:
-    return Option(*flags, help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
+def in_panel(panel: str, *flags: str, help: str, metavar: str | None = None) -> Any:
+    shown = metavar or ""  # Otherwise a switch is listed with a type, as if it took a value.
+    return Option(*flags, help=help, metavar=shown, rich_help_panel=panel, show_default=False)
+
+
+def reuse_option(*flags: str, help: str, metavar: str | None = None) -> Any:
+    return in_panel("Reusing a holdout", *flags, help=help, metavar=metavar)
 
 
 def column_option(*flags: str, help: str) -> Any:
-    return _in("Columns", *flags, help=help, metavar="COL")
+    return in_panel("Columns", *flags, help=help, metavar="COL")
 
 
 def rule_option(*flags: str, help: str, metavar: str | None = None) -> Any:
-    return _in("What to prove", *flags, help=help, metavar=metavar)
+    return in_panel("What to prove", *flags, help=help, metavar=metavar)
 
 
 def range_option(*flags: str, help: str, metavar: str | None = None) -> Any:
-    return _in("Ranges (never take one from the sample)", *flags, help=help, metavar=metavar)
+    return in_panel("Ranges (never take one from the sample)", *flags, help=help, metavar=metavar)
 
 
 def output_option(*flags: str, help: str, metavar: str | None = "FILE") -> Any:
-    return _in("Output", *flags, help=help, metavar=metavar)
+    return in_panel("Output", *flags, help=help, metavar=metavar)
 
 
 Files = Annotated[
     list[str],
     Argument(
-        metavar="FILE...",
+        metavar="FILE",
         help="CSV, TSV, Parquet (a file, folder or glob), JSON Lines or xlsx. With --id, one "
         "file per model, each as PATH, NAME=PATH or NAME=PATH:COLUMN.",
     ),
@@ -58,7 +63,7 @@ Weight = Annotated[str | None, column_option("--weight", help="Each row's weight
 Id = Annotated[str | None, column_option("--id", help="Row ids, for joining files and the ledger.")]
 Classes = Annotated[
     str | None,
-    _in(
+    in_panel(
         "Columns",
         "--classes",
         metavar="A,B",
@@ -149,5 +154,7 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path]) 
         if real in taken:
             raise InputError(f"{path} is already an input or an output. Choose another name.")
         if os.path.isdir(real) or not os.access(os.path.dirname(real), os.W_OK):
-            raise InputError(f"Cannot write {path}. Name a file in a folder that is writable.")
+            raise InputError(
+                f"Cannot write {path}. Name a file in a folder that exists and is writable."
+            )
         taken.add(real)

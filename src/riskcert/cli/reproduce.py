@@ -27,7 +27,9 @@ def reproduce(
             help=f"Folder for the figures. A full run without --json uses {DEFAULT_FOLDER}.",
         ),
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the means as JSON.")] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", metavar="", help="Print the means as JSON.")
+    ] = False,
 ) -> None:
     """Rerun the paper's experiment, and show what its data give at a true 5% level."""
     from riskcert.experiments import calibrated

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument
 
 from riskcert.base import InputError, check_positive
 from riskcert.cli import options as o
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 def _log_option(flag: str, help: str, metavar: str | None = None) -> Any:
-    return Option(flag, help=help, metavar=metavar, rich_help_panel="The log", show_default=False)
+    return o.in_panel("The log", flag, help=help, metavar=metavar)
 
 
 Source = Annotated[
@@ -129,7 +129,9 @@ def watch(
     if markdown:
         write_markdown(decision.verdict().reworded(in_flags), markdown, name)
     if out:
-        save_release(decision, out, Origin(incumbent=incumbent, weight=weight))
+        save_release(
+            decision, out, Origin(incumbent=incumbent, weight=weight, columns=columns.names)
+        )
     announce(decision, as_json)
 
 

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -20,10 +20,15 @@ _FORMAT = Format(
 
 @dataclass(frozen=True, kw_only=True)
 class Origin:
-    """The holdout's columns, which `riskcert apply` looks for again, and a digest of its rows."""
+    """The holdout's columns, which `riskcert apply` looks for again, and a digest of its rows.
+
+    `columns` are all the names that the command was given, so that `apply` takes none of them,
+    the target above all, for another model's predictions.
+    """
 
     incumbent: str = "incumbent"
     weight: str | None = None
+    columns: Sequence[str] = ()
     fingerprint: str | None = None
 
 

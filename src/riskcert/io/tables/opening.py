@@ -22,6 +22,7 @@ def open_table(
     *,
     id_column: str | None = None,
     group: str | None = None,
+    claimed: Sequence[str] = (),
     progress: Progress | None = None,
 ) -> FileTable:
     """The rows of CSV, TSV, Parquet, JSON Lines or xlsx files, folders or globs.
@@ -30,6 +31,7 @@ def open_table(
     pattern such as `old_*` over one column for each class. Several sources are one for each model,
     joined by `id_column`; a model's predictions go by its file's stem, or by the NAME of a source
     written `NAME=PATH` or `NAME=PATH:COLUMN`. A single source's ids may repeat only with `group`.
+    Columns that are `claimed` need not exist, and are never taken for a file's predictions.
     """
     names = list(dict.fromkeys(n for n in [*columns, id_column, group] if n is not None))
     listings = [list_files(str(source)) for source in sources]
@@ -43,7 +45,7 @@ def open_table(
         )
     report = progress or (lambda stage, done, total: None)
     opened = [Source(listing, number, names) for number, listing in enumerate(listings)]
-    meanings = resolve(opened, names, id_column)
+    meanings = resolve(opened, names, id_column, claimed)
     for source in opened:
         used = [
             column for found in meanings.values() for column in found if column.source is source

@@ -11,18 +11,18 @@ from riskcert.io.tables.source import Source
 
 
 def resolve(
-    sources: Sequence[Source], names: Sequence[str], id_column: str | None
+    sources: Sequence[Source], names: Sequence[str], id_column: str | None, claimed: Sequence[str]
 ) -> dict[str, list[Column]]:
     """For each name, its column in every source that holds it."""
-    meanings = {}
+    meanings, known = {}, [*names, *claimed]
     for name in names:
         if name == id_column:
-            found = [_lookup(source, name, names) or _unknown(name, [source]) for source in sources]
+            found = [_lookup(source, name, known) or _unknown(name, [source]) for source in sources]
         elif model := _called(sources, name, named=True):
-            found = [_prediction(model, name, names)]
+            found = [_prediction(model, name, known)]
         else:
-            found = [column for source in sources if (column := _lookup(source, name, names))]
-        meanings[name] = found or [_by_stem(sources, name, names)]
+            found = [column for source in sources if (column := _lookup(source, name, known))]
+        meanings[name] = found or [_by_stem(sources, name, known)]
     # Patterns over the same classes give them in one order, that of the first.
     orders: dict[frozenset[str], tuple[str, ...]] = {}
     for found in meanings.values():
