@@ -35,6 +35,7 @@ REAL = {"loss": "absolute", "y": [0.0, 1.0, 5.0]}
         ({"candidates": {j: [0.5] * 3 for j in range(65)}, "blend": True}, "from 1 to 64"),
         ({"loss": "mae"}, "Unknown loss"),
         ({"loss": "pinball:2"}, r"must lie in \(0, 1\)"),
+        ({"alpha": 0.95}, "For 95% confidence use 0.05"),
         ({"alpha": 5}, "between 0 and 1"),
         ({"margin": np.nan}, "finite number"),
         ({"margin": -0.1, "blend": True}, "negative margin cannot go"),

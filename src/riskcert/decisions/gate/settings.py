@@ -73,6 +73,11 @@ class Settings:
             if isinstance(value := getattr(self, option.name), np.generic):
                 object.__setattr__(self, option.name, value.item())
         check_alpha(self.alpha)
+        if self.alpha > 0.5:
+            raise InputError(
+                f"alpha is the chance that the guarantee fails, so {self.alpha:g} would prove "
+                f"nothing. For {100 * self.alpha:g}% confidence use {1 - self.alpha:g}."
+            )
         for name in ("margin", "relative_margin", "slice_margin"):
             check_finite(getattr(self, name) or 0.0, f"`{name}`")
         for name in ("max_change", "max_weight"):

@@ -216,12 +216,18 @@ def _slice_rule(decision: "GateDecision") -> str:
 
 
 def candidate_listing(decision: "_Compared", guarded: bool) -> Listing:
-    passed = "proved better" if decision.margin == 0 else "meets the margin"
+    def finding(bounds: "CandidateBounds") -> str:
+        if not bounds.proved:
+            return "proved worse" if bounds.proved_worse else "not proved"
+        if decision.margin:
+            return "meets the margin"
+        return "proved better" if bounds.upper < 0 else "proved no worse"
+
     rows = [
         [
             name,
             *interval_cells(b.estimate, b.lower, b.upper),
-            passed if b.proved else "proved worse" if b.proved_worse else "not proved",
+            finding(b),
         ]
         for name, b in decision.candidates.items()
     ]
