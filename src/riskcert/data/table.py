@@ -11,8 +11,8 @@ from riskcert.base import Floats, Ints
 
 T = TypeVar("T")
 
-CHUNK_ROWS = 1 << 16
-"""Rows per chunk: few enough that a chunk's columns stay in the processor's cache."""
+CHUNK_ROWS = 1 << 17
+"""Rows per chunk: few enough for the processor's cache, and enough that threads seldom wait."""
 
 
 class Labels(NamedTuple):
