@@ -1,7 +1,6 @@
 """The default band: its width over the asymptotic limit, its miss rate and its speed."""
 
 import math
-import time
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ from scipy import stats
 
 import riskcert as rc
 from benchmarks._tasks import Synthetic, Task, real_tasks
-from benchmarks.common import duration, print_table
+from benchmarks.common import duration, print_table, seconds
 from riskcert.base import Floats
 from riskcert.bounds.classical import bernstein_radius
 
@@ -94,15 +93,6 @@ def _misses(task: Task, n: int, repetitions: int) -> list[str]:
     return [task.name, f"{n:,}", f"{misses} in {repetitions}", f"{closest:.0%}"]
 
 
-def _cpu_seconds(work) -> float:
-    times = []
-    for _ in range(3):
-        start = time.process_time()
-        work()
-        times.append(time.process_time() - start)
-    return min(times)
-
-
 def _timing(k: int, loss: str, n: int, m: int, target: str) -> list[str]:
     task, rng = Synthetic(k), np.random.default_rng(0)
     X, y = task.draw(n, rng)
@@ -122,7 +112,7 @@ def _timing(k: int, loss: str, n: int, m: int, target: str) -> list[str]:
         band = rc.band(problem, rc.Ball(0.4), ALPHA)
         return band.lower(steps), band.estimate(steps), band.upper(steps)
 
-    theirs, mine = _cpu_seconds(plain), _cpu_seconds(ours)
+    theirs, mine = seconds(plain, 3), seconds(ours, 3)
     case = f"{loss}, k = {k:,}, n = {n:,}, {m} steps"
     return [case, duration(theirs), duration(mine), f"{theirs / mine:.2g}×", target]
 
@@ -163,7 +153,7 @@ def run(data: Path | None, quick: bool) -> None:
         (1000, "hinge", 20_000, 321, ""),
     ]
     print_table(
-        "Building a band and reading all three curves, in CPU time",
+        "Time to build a band and read all three curves",
         ["Case", "Chunked NumPy mean and variance", "riskcert", "Speed-up", "Target"],
         (
             _timing(k, loss, n // shrink, m, target * (not quick))

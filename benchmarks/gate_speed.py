@@ -15,7 +15,13 @@ from benchmarks.common import duration, print_table, seconds
 
 
 def _line(work: str, ours: float, peer: str, theirs: float, target: str) -> list[str]:
-    return [work, duration(ours), f"{peer}: {duration(theirs)}", f"{ours / theirs:.3g}", target]
+    return [
+        work,
+        duration(ours),
+        f"{peer}: {duration(theirs)}",
+        f"{ours / theirs:.4f}" if ours < theirs / 100 else f"{ours / theirs:.2f}",
+        target,
+    ]
 
 
 def _one_bound(n: int, rng: np.random.Generator) -> list[list[str]]:

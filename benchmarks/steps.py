@@ -1,7 +1,6 @@
 """Rows needed to release a step in the coefficients, what it gains, and how long it takes."""
 
 import math
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from scipy import stats
 
 import riskcert as rc
 from benchmarks._tasks import Real, Synthetic, Task, real_tasks
-from benchmarks.common import duration, print_table, rows, rows_needed
+from benchmarks.common import duration, print_table, rows, rows_needed, seconds
 from riskcert.decisions.step.envelope import Envelope
 from riskcert.decisions.step.learner import Learner
 
@@ -161,24 +160,16 @@ def noise_row(n: int, repetitions: int):
 def time_rows(n: int):
     from sklearn.linear_model import LogisticRegression
 
-    def cpu(work: Callable[[], object]) -> float:
-        times = []
-        for _ in range(3):
-            start = time.process_time()
-            work()
-            times.append(time.process_time() - start)
-        return min(times)
-
     task = Synthetic(1000)
     X, y = task.draw(n, np.random.default_rng(0))
-    peer = cpu(lambda: LogisticRegression().fit(X, y))
+    peer = seconds(lambda: LogisticRegression().fit(X, y))
     for loss, guard in ("hinge", False), ("log", False), ("log", True):
 
         def work(loss=loss, guard=guard):
             problem = rc.LinearProblem(X, y, task.theta, loss, norm_bound=task.norm_bound)
             return rc.safe_step(problem, rc.Ball(task.radius), guard=guard)
 
-        spent = cpu(work)
+        spent = seconds(work)
         yield loss + ", guard" * guard, duration(spent), duration(peer), f"**{spent / peer:.2f}**"
 
 
@@ -226,7 +217,7 @@ def run(data: Path | None, quick: bool) -> None:
     )
     n = 10_000 if quick else 100_000
     print_table(
-        f"CPU time at k = 1,000, n = {n:,}, checking the input included (target: ratio ≤ 2)",
+        f"Time at k = 1,000, n = {n:,}, checking the input included (target: ratio ≤ 2)",
         ["Loss", "`safe_step`", "`LogisticRegression.fit`", "Ratio"],
         time_rows(n),
     )

@@ -11,7 +11,7 @@ from sklearn import metrics
 
 import riskcert as rc
 from riskcert.data import arrays
-from riskcert.decisions.gate import search, sketch
+from riskcert.decisions.gate import procedure, search, sketch
 from riskcert.losses import as_loss
 
 Y, OLD, NEW = classification()
@@ -136,6 +136,24 @@ def test_chunking_changes_nothing(extra, monkeypatch):
     chunked = rc.gate(Y, OLD, NEW, "log", blend=True, **extra)
     assert numbers(chunked) == pytest.approx(numbers(whole), rel=1e-6)
     assert [s.upper for s in chunked.slices] == pytest.approx([s.upper for s in whole.slices])
+
+
+@pytest.mark.parametrize("copies", [1, 3, 20])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("loss", ["log", "brier", "absolute"])
+def test_one_pass_gives_what_two_do(loss, weighted, copies, monkeypatch):
+    monkeypatch.setattr(arrays, "CHUNK_ROWS", 5000)
+    rows = np.tile(np.arange(len(Y)), copies)
+    models = {name: values[rows] for name, values in NEW.items()}
+    options = {"guard": True, "sample_weight": 1 + OLD[rows] if weighted else None}
+
+    def bounds():
+        found = rc.gate(Y[rows], OLD[rows], models, loss, **options).candidates.values()
+        return [value for b in found for value in (b.lower, b.estimate, b.upper)]
+
+    once = bounds()
+    monkeypatch.setattr(procedure, "behind_guards", lambda *_: None)
+    assert once == pytest.approx(bounds(), rel=1e-7)
 
 
 def test_a_thrifty_search_finds_the_same_blend(monkeypatch):

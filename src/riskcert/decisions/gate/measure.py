@@ -136,7 +136,7 @@ class Measure:
 
     def _at_limit(self, rows: Rows, index: int, limit: float) -> np.ndarray | None:
         marks = self.marks[index] if self.marks else None
-        if marks is not None and not any((mark_of(rows) == mark).any() for mark in marks):
+        if marks is not None and not any((mark_of(rows) == mark).any() for mark in marks[:, 0]):
             return None
         mask = candidate_reach(self.reader, rows, index) >= limit
         return mask if mask.any() else None

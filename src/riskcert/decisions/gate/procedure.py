@@ -9,6 +9,7 @@ from riskcert.base import InputError
 from riskcert.data.table import Table
 from riskcert.decisions.gate.lattice import Update
 from riskcert.decisions.gate.measure import merged
+from riskcert.decisions.gate.one_pass import behind_guards, survey_and_measure
 from riskcert.decisions.gate.result import GateDecision
 from riskcert.decisions.gate.rows import Reader
 from riskcert.decisions.gate.search import Search
@@ -20,11 +21,14 @@ from riskcert.decisions.gate.trial import SliceBounds, Trial
 def gate_table(table: Table, columns: Columns, settings: Settings) -> GateDecision:
     """`riskcert.gate` for rows from any source."""
     reader = Reader.of(table, columns, settings)
-    surveyed = None
-    if settings.blend or reader.ranges.guarded:
+    surveyed = measured = None
+    if reader.ranges.guarded and not settings.blend and columns.group is None:
+        surveyed, measured = survey_and_measure(table, reader, settings)
+    elif settings.blend or reader.ranges.guarded:
         request = reader.request("Surveying the rows")
         surveyed = table.fold(request, partial(survey, reader, settings.blend), operator.add)
     trial = Trial.of(reader, settings, surveyed)
+    measured = measured and behind_guards(trial, measured)
     rounds: Iterable[list[Update]] = [trial.lattice.vertices]
     if surveyed and settings.blend:
         rounds = Search(trial.lattice, reader.loss, surveyed, trial.live).rounds()
@@ -32,7 +36,7 @@ def gate_table(table: Table, columns: Columns, settings: Settings) -> GateDecisi
     blocked = None
     for updates in rounds:
         request = reader.request("Measuring the updates")
-        trial.record(table.fold(request, trial.measure(updates), merged)[None])
+        trial.record(measured or table.fold(request, trial.measure(updates), merged)[None])
         if surveyed and surveyed.rows != trial.rows:
             raise InputError("The holdout changed while it was being read. Run the gate again.")
         ranked = sorted(updates, key=lambda update: _rounded(trial.evidence[update].estimate))

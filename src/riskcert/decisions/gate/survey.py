@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from riskcert.base import Floats
+from riskcert.base import Floats, Ints
 from riskcert.bounds.summary import dot
 from riskcert.data.table import Chunk
 from riskcert.decisions.gate.release import reach_of
 from riskcert.decisions.gate.rows import Reader, Rows
 from riskcert.decisions.gate.sketch import Sketch
 
-_MOST_MARKS = 8
+_MOST_MARKS = 16
 
 
 @dataclass(frozen=True)
@@ -19,8 +19,8 @@ class Survey:
     """`limits` holds each candidate's largest reach, `ties` how many rows have it, and
     `moved` how many have any reach.
 
-    `marks` holds, for each candidate, the incumbent's predictions on the rows at the limit, or
-    None if those are many. A later pass need not compute reaches in a chunk without them.
+    `marks` holds, for each candidate, a line for each row at the limit: the incumbent's prediction,
+    by which a later pass finds the row, and the weighted change. It is None if they are many.
 
     `totals` holds the total weight and then each model's total loss; it goes with `sketch`.
     """
@@ -65,7 +65,7 @@ def survey(reader: Reader, blend: bool, chunk: Chunk) -> Survey:
             limits[index] = limit = reach.max()
             at_limit = np.flatnonzero(reach == limit)
             ties[index] = at_limit.size
-            marks += (_joined([mark_of(rows)[at_limit]]),)
+            marks += (_marks(reader, rows, index, at_limit),)
             moved[index] = np.count_nonzero(reach > 0)
     if not blend:
         return Survey(len(rows.y), limits, ties, moved, np.zeros(0), None, marks)
@@ -78,6 +78,15 @@ def survey(reader: Reader, blend: bool, chunk: Chunk) -> Survey:
     return Survey(
         len(rows.y), limits, ties, moved, totals, Sketch.of(weights, rows.y, focused), marks
     )
+
+
+def _marks(reader: Reader, rows: Rows, index: int, at_limit: Ints) -> Floats | None:
+    if at_limit.size > _MOST_MARKS:
+        return None
+    y, models = rows.y[at_limit], (rows.candidates[index], rows.incumbent)
+    change = np.subtract(*(reader.loss.value(y, values[at_limit]) for values in models))
+    weights = 1.0 if rows.weights is None else rows.weights[at_limit]
+    return np.column_stack([mark_of(rows)[at_limit], change * weights])
 
 
 def mark_of(rows: Rows) -> Floats:
