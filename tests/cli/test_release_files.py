@@ -6,6 +6,7 @@ import pytest
 from populations import classification
 
 import riskcert as rc
+from riskcert.losses import as_loss
 
 STORED = Path(__file__).with_name("release-v1.json")
 
@@ -54,3 +55,24 @@ def test_a_truncated_file_is_refused(tmp_path):
     path.write_bytes(STORED.read_bytes()[:200])
     with pytest.raises(rc.InputError, match="not JSON"):
         rc.load_release(path)
+
+
+@pytest.mark.parametrize(
+    ("loss", "old", "new", "reach"),
+    [
+        ("log", 0.4, 0.1, np.log(4)),
+        ("log", 0.01, 0.16, np.log(16) / 2),
+        ("brier", 0.4, 0.1, 0.54),
+        ("absolute", 1.0, 3.0, 2.0),
+        ("pinball:0.8", 1.0, 3.0, 1.6),
+        ("huber:0.5", 1.0, 3.0, 1.0),
+        ("hinge", 1.0, 3.0, 2.0),
+        ("squared_hinge", 1.0, 3.0, 12.0),
+        ("squared", 1.0, 3.0, 12.0),
+        ("poisson", 1.0, 3.0, 2 + np.log(3)),
+    ],
+)
+def test_stored_limits_keep_their_meaning(loss, old, new, reach):
+    """Release files and watch state hold reaches, so changing one needs a new format version."""
+    found = as_loss(loss).reach(np.array([old]), np.array([new]), rc.Interval(-1.0, 1.0))
+    assert found == pytest.approx([reach])
