@@ -113,3 +113,33 @@ def test_unequal_lengths_and_no_rows():
         gate({"y": lazy().y, "old": lazy().old, "new": lazy(FRAME[1:]).new})
     with pytest.raises(InputError, match="no rows"):
         gate(lazy().query("old > 2"))
+
+
+DAYS = (
+    pd.to_timedelta(FRAME.user // 2, "D") + pd.to_timedelta(1 * (FRAME.index == 0), "ms").to_numpy()
+)
+START = pd.Timestamp("2020-01-01")
+
+
+@pytest.mark.parametrize("times", [DAYS, START + DAYS, START.tz_localize("UTC") + DAYS])
+def test_a_time_is_one_group_whatever_else_its_partition_holds(times):
+    frame = FRAME.assign(user=times)
+    assert_same(gate(lazy(frame), groups="user"), gate(frame, groups="user"))
+
+
+def test_minus_zero_is_the_slice_zero():
+    frame = FRAME.assign(region=np.where(FRAME.index < 300, -0.0, 0.0))
+    found = gate(lazy(frame), slices="region").slices
+    assert [(each.value, each.n) for each in found] == [("0.0", 3000)]
+
+
+def test_the_columns_of_a_frame_name_its_classes():
+    old, new = (pd.DataFrame({1: FRAME[name], 0: 1 - FRAME[name]}) for name in ("old", "new"))
+    expected = gate(FRAME)
+    for y in (FRAME.y, lazy().y):
+        assert_same(rc.gate(y, lazy(old), {"new": lazy(new)}, "log", blend=True), expected)
+    swapped = {"new": lazy(new[[0, 1]])}
+    with pytest.raises(InputError, match="different order"):
+        rc.gate(lazy().y, lazy(old), swapped, "log")
+    with pytest.raises(InputError, match="different order"):
+        expected.apply(lazy(old), swapped)

@@ -108,3 +108,16 @@ def test_extreme_scales():
     x = np.tile([-1.0, 1.0], 1000)
     tiny = rc.mean_bounds(x * 1e-200, (-1e-200, 1e-200), method="bernstein").upper
     assert tiny * 1e200 == pytest.approx(rc.mean_bounds(x, (-1, 1), method="bernstein").upper)
+
+
+def test_labels_beyond_double_precision_stay_distinct():
+    y, good, poor = multiclass(5)
+    for old, new in [(good, poor), (good.argmax(axis=1), poor.argmax(axis=1))]:
+        offset = 2**60 * (old.ndim == 1)
+        found = rc.gate(2**60 + y, offset + old, offset + new, "zero_one")
+        assert found.estimate == rc.gate(y, old, new, "zero_one").estimate > 0
+
+
+def test_a_list_of_unsigned_ids_keeps_its_groups():
+    groups = [row % 50 + 2**63 * (row % 50 > 0) for row in range(len(Y))]
+    assert rc.gate(Y, OLD, NEW, "brier", groups=groups).units == 50

@@ -12,7 +12,7 @@ from dask.dataframe.dask_expr._expr import are_co_aligned
 from dask.delayed import delayed
 
 from riskcert.base import InputError
-from riskcert.data.arrays import as_column
+from riskcert.data.arrays import as_column, check_aligned
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Aligned:
 
     @classmethod
     def of(cls, columns: Mapping[str, Any]) -> "Aligned":
+        check_aligned(columns)
         frames = [
             values for values in columns.values() if isinstance(values, dd.Series | dd.DataFrame)
         ]

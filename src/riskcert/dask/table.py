@@ -14,7 +14,8 @@ from dask.delayed import delayed
 
 from riskcert.base import Floats, InputError
 from riskcert.dask.blocks import Aligned, split
-from riskcert.data.arrays import ArrayTable, as_numbers
+from riskcert.data.arrays import ArrayTable, as_numbers, headers
+from riskcert.data.labels import factorize
 from riskcert.data.table import Chunk, Request, T, Table
 
 _PLACE = "\x1fplace"
@@ -31,12 +32,12 @@ def dask_table(columns: Mapping[str, Any]) -> Table:
 
     Its passes run on the current Dask scheduler, and each computes the collections again.
     """
-    return DaskTable(Aligned.of(columns))
+    return DaskTable(Aligned.of(columns), headers(columns))
 
 
 class DaskTable:
-    def __init__(self, aligned: Aligned) -> None:
-        self._aligned = aligned
+    def __init__(self, aligned: Aligned, names: Mapping[str, tuple[str, ...]]) -> None:
+        self._aligned, self._headers = aligned, names
         self._forms: dict[str, tuple[bool, int | None]] = {}
 
     def is_numeric(self, column: str) -> bool:
@@ -45,8 +46,8 @@ class DaskTable:
     def width(self, column: str) -> int | None:
         return self._form(column)[1]
 
-    def class_names(self, column: str) -> None:
-        return None
+    def class_names(self, column: str) -> tuple[str, ...] | None:
+        return self._headers.get(column) if self.width(column) else None
 
     def fold(
         self, request: Request, summarize: Callable[[Chunk], T], merge: Callable[[T, T], T]
@@ -141,6 +142,10 @@ def _flattened(
         values = block[name]
         if dtypes[keys[0]] is float:
             values = as_numbers(values, name, partial(_locate, describe, block[_PLACE]))
+        elif isinstance(dtypes[keys[0]], str):
+            # Value by value: pandas would write a time as briefly as its partition allows.
+            codes, levels = factorize(values, name)
+            values = np.array(levels, dtype=object)[codes]
         columns |= dict(zip(keys, values.reshape(len(values), len(keys)).T, strict=True))
     return pd.DataFrame(columns).astype(dtypes)
 

@@ -22,6 +22,9 @@ def as_column(values: Any, name: str) -> NDArray[Any]:
     try:
         array = np.ma.filled(values.astype(float), np.nan) if np.ma.is_masked(values) else values
         array = np.asarray(array)
+        listed = isinstance(values, list | tuple) and array.dtype.kind == "f"
+        if listed and all(isinstance(value, int) for value in values):
+            array = np.array(values, dtype=object)  # As floats, ids past 2**63 would fall together.
         if array.dtype == object and array.ndim == 1 and array.size and np.ndim(array[0]):
             array = np.stack(list(array))
     except ValueError as error:
@@ -62,6 +65,15 @@ def check_aligned(columns: Mapping[str, Any]) -> None:
                 )
 
 
+def headers(columns: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:
+    """The names in each column that is a data frame, which may be those of the classes."""
+    return {
+        name: tuple(map(str, values.columns))
+        for name, values in columns.items()
+        if hasattr(values, "columns") and getattr(values, "ndim", 2) == 2
+    }
+
+
 class ArrayTable:
     """Named columns of one length."""
 
@@ -76,11 +88,7 @@ class ArrayTable:
                 )
         self._labels: dict[str, Labels] = {}
         self._grouped: dict[str, list[_Part]] = {}
-        self._headers = {
-            name: tuple(map(str, values.columns))
-            for name, values in columns.items()
-            if hasattr(values, "columns")
-        }
+        self._headers = headers(columns)
         check_aligned(columns)
 
     def is_numeric(self, column: str) -> bool:

@@ -17,10 +17,15 @@ def canonical(label: object) -> str:
     """One spelling for each class label, so that True, 1, 1.0 and "1" agree."""
     text = str(label).strip()
     try:
-        number = float(_TRUTH.get(text.lower(), text))
+        number = _number(_TRUTH.get(text.lower(), text))
     except ValueError:
         return text
-    return str(int(number)) if number.is_integer() else text
+    return str(int(number)) if number % 1 == 0 else text
+
+
+def _number(text: str) -> int | float:
+    """Whole numbers are read exactly, since as floats large ones would fall together."""
+    return int(text) if text.lstrip("+-").isdecimal() else float(text)
 
 
 def factorize(values: ArrayLike, name: str) -> Labels:
@@ -55,6 +60,8 @@ def _codes(array: np.ndarray) -> tuple[Ints, Any]:
         seen: dict[object, int] = {}
         codes = [seen.setdefault(value, len(seen)) for value in array.tolist()]
         return np.array(codes, dtype=np.intp), list(seen)
+    if array.dtype.kind == "f":
+        array = array + 0.0  # Minus zero becomes zero, so that every chunk names it alike.
     if array.dtype.kind in "iubf" and array.size:
         low, high = array.min(), array.max()
         is_high = array == high
@@ -91,7 +98,7 @@ def ordered_classes(
         if seen <= set(classes):
             return classes
     try:
-        classes = tuple(sorted(seen, key=float))
+        classes = tuple(sorted(seen, key=_number))
     except ValueError:
         classes = tuple(sorted(seen))
     if count in (None, len(classes)):
