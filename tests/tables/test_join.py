@@ -95,3 +95,29 @@ def test_repeated_ids_point_to_groups():
 def test_long_ids_are_not_rounded_together():
     Path("f.csv").write_text(f"id,y\n{10**24},1\n{10**24 + 1},1\n07,1\n7,1\n")
     assert open_table(["f.csv"], ["y"], id_column="id").rows == 4
+
+
+@pytest.mark.parametrize("others", [[], ["new.csv"]], ids=["alone", "joined"])
+@pytest.mark.parametrize(
+    "types",
+    [
+        (pl.Int64, pl.Decimal(12, 3)),
+        (pl.String, pl.Decimal(12, 3)),
+        (pl.Float64, pl.Categorical),
+        (pl.Datetime("ms", "UTC"), pl.Datetime("ns", "UTC")),
+        (pl.Datetime("ms", "UTC"), pl.Datetime("ms", "Asia/Tokyo")),
+    ],
+    ids=str,
+)
+def test_a_group_spans_files_that_type_it_differently(types, others):
+    Path("old").mkdir()
+    NEW.drop("y").write_csv("new.csv")
+    for number, dtype in enumerate(types):
+        user = pl.col("id") % 3 * 500
+        user = user.cast(pl.String) if dtype == pl.Categorical else user
+        user = user.cast(types[0]) if dtype.is_temporal() else user
+        part = OLD.slice(15 * number, 15).with_columns(user=user.cast(dtype))
+        part.write_parquet(f"old/{number}.parquet")
+    table = open_table(["old", *others], ["y"], id_column="id", group="user")
+    found = chunks(table, numbers=("y",), group="user")
+    assert [size for chunk in found for size in np.bincount(chunk.groups)] == [10, 10, 10]

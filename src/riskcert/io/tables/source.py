@@ -1,7 +1,7 @@
 """One source: a file, or the files of a folder or glob one after another."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import polars as pl
@@ -41,12 +41,16 @@ class Places:
 
 @dataclass(frozen=True)
 class FilePiece:
-    """A piece of one file, under the keys of its source. Other keys are the file's constants."""
+    """A piece of one file, under the keys of its source. Other keys are the file's constants.
+
+    Times are given in `zones`, so that an instant is one label in every file of the source.
+    """
 
     piece: Piece
     names: Mapping[str, str]
     constants: Mapping[str, str | None]
     file: int
+    zones: Mapping[str, str] = field(default_factory=dict)
 
     def read(self, columns: Sequence[str]) -> pl.DataFrame:
         stored = dict.fromkeys(self.names[key] for key in columns if key in self.names)
@@ -60,6 +64,8 @@ class FilePiece:
                 cells[key] = frame[PLACE] + self.file * _FILE_STRIDE
             else:
                 cells[key] = frame[self.names[key]]
+                if key in self.zones and _zone(cells[key].dtype):
+                    cells[key] = cells[key].dt.convert_time_zone(self.zones[key])
         return pl.DataFrame(cells)
 
 
@@ -103,8 +109,13 @@ class Source:
                         f"Give all the files of {self} the same columns."
                     )
                 self.types[self.prefix + name].append(header[found])
+        zones = {
+            key: zone
+            for key, types in self.types.items()
+            if (zone := next(filter(None, map(_zone, types)), None))
+        }
         self.pieces = [
-            piece
+            replace(piece, zones=zones)
             for number, file in enumerate(self.files)
             for piece in self.keyed(number, names, file.schema, file.pieces)
         ]
@@ -171,6 +182,10 @@ class Source:
         others = [self._surveys[other] for other in self.types if other != key and self.is_text]
         name, separator = key.removeprefix(self.prefix), self.files[0].separator
         return notation.decide(name, own, others, separator, self.places.describe)
+
+
+def _zone(dtype: pl.DataType) -> str | None:
+    return dtype.time_zone if isinstance(dtype, pl.Datetime) else None
 
 
 def _open(format: str, path: Path, wanted: Sequence[str]) -> File:

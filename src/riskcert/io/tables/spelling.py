@@ -16,6 +16,8 @@ def spelled(cells: pl.Series) -> pl.Series:
         whole = cells.cast(pl.Int128, strict=False)
         is_whole = (whole.cast(cells.dtype) == cells).fill_null(False)
         return whole.cast(pl.String).zip_with(is_whole, cells.fill_nan(None).cast(pl.String))
+    if cells.dtype.is_decimal():
+        return cells.cast(pl.String).str.replace(r"\.0+$|(\.[0-9]*[1-9])0+$", "$1")
     if cells.dtype == pl.Binary:
         return cells.bin.encode("hex")
     if isinstance(cells.dtype, pl.Duration):
@@ -40,6 +42,6 @@ def _tidy(text: pl.Series) -> pl.Series:
         text = spelled(numbers).zip_with(powers & (numbers.abs() < EXACT), text)
     if text.str.contains(":", literal=True).any():
         day, time = "([0-9]{4}-[0-9]{2}-[0-9]{2})", "([0-9]{2}:[0-9]{2}:[0-9]{2})"
-        stamp = rf"^{day}[T ]{time}(?:\.0*|(\.[0-9]*[1-9])0*)?$"
-        text = text.str.replace(stamp, "$1 $2$3").str.replace(f"^{day} 00:00:00$", "$1")
+        stamp = rf"^{day}[T ]{time}(?:\.0*|(\.[0-9]*[1-9])0*)?([-+][0-9]{{2}}:[0-9]{{2}})?$"
+        text = text.str.replace(stamp, "$1 $2$3$4").str.replace(f"^{day} 00:00:00$", "$1")
     return text

@@ -14,6 +14,7 @@ import polars as pl
 from riskcert.base import InputError
 from riskcert.data.parallel import ordered_map
 from riskcert.io.tables.base import Held, Piece
+from riskcert.io.tables.spelling import spelled
 
 A = TypeVar("A")
 
@@ -83,7 +84,17 @@ class Stacked:
 
     def read(self, columns: Sequence[str]) -> pl.DataFrame:
         frames = [piece.read(columns) for piece in self.pieces]
+        for name in columns:
+            types = {frame[name].dtype for frame in frames}
+            numeric = all(dtype.is_numeric() or dtype == pl.Boolean for dtype in types)
+            if len(types) > 1 and not numeric and not any(dtype.is_nested() for dtype in types):
+                frames = [frame.with_columns(_as_text(frame[name])) for frame in frames]
         return pl.concat(frames, how="vertical_relaxed", rechunk=True)
+
+
+def _as_text(cells: pl.Series) -> pl.Series:
+    """For files that type one column differently; Polars has no common type for some pairs."""
+    return cells if cells.dtype == pl.String else spelled(cells).alias(cells.name)
 
 
 def bucket_count(rows: int, width: int) -> int:
