@@ -156,6 +156,23 @@ def test_one_pass_gives_what_two_do(loss, weighted, copies, monkeypatch):
     assert once == pytest.approx(bounds(), rel=1e-7)
 
 
+def test_the_record_is_left_out_though_a_later_pass_rounds_differently(monkeypatch):
+    """A row's sum of probabilities can differ in its last bit with the row's place in a chunk."""
+    old, new = (np.column_stack([1 - p, p]) for p in (OLD, NEW["better"]))
+    expected = rc.gate(Y, old, new, "log", guard=True, slices=0 * Y).slices[0]
+    exact = arrays.ArrayTable._chunk
+
+    def nudged(table, request, *part):
+        chunk = exact(table, request, *part)
+        if "slices" in request.stage:
+            chunk.numbers["incumbent"] = np.nextafter(chunk.numbers["incumbent"], 0)
+        return chunk
+
+    monkeypatch.setattr(arrays.ArrayTable, "_chunk", nudged)
+    found = rc.gate(Y, old, new, "log", guard=True, slices=0 * Y).slices[0]
+    assert found.estimate == pytest.approx(expected.estimate, rel=1e-9)
+
+
 def test_a_thrifty_search_finds_the_same_blend(monkeypatch):
     thorough = rc.gate(Y, OLD, NEW, "log", blend=True)
     monkeypatch.setattr(search, "_EFFORT", 1)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from riskcert.base import Floats, Ints
+from riskcert.bounds.guard import coarse
 from riskcert.bounds.summary import dot
 from riskcert.data.table import Chunk
 from riskcert.decisions.gate.release import reach_of
@@ -89,8 +90,9 @@ def _marks(reader: Reader, rows: Rows, index: int, at_limit: Ints) -> Floats | N
     return np.column_stack([mark_of(rows)[at_limit], change * weights])
 
 
-def mark_of(rows: Rows) -> Floats:
-    return rows.incumbent if rows.incumbent.ndim == 1 else rows.incumbent[:, 0]
+def mark_of(rows: Rows) -> np.ndarray:
+    """Rescaled probabilities are rounded: their last bit can vary with the place in a chunk."""
+    return rows.incumbent if rows.incumbent.ndim == 1 else coarse(rows.incumbent[:, 0])
 
 
 def candidate_reach(reader: Reader, rows: Rows, index: int) -> np.ndarray:
