@@ -123,16 +123,29 @@ def gate(
         fingerprint = table.fingerprint(columns.names) if out and not blind else None
 
     source = ", ".join(Path(file).name for file in files)
+    origin = Origin(
+        incumbent=incumbent, weight=weight, columns=columns.names, fingerprint=fingerprint
+    )
+    write_outputs(decision, source, origin, report=report, markdown=markdown, out=out)
+    announce(decision, as_json)
+
+
+def write_outputs(
+    decision: PredictionDecision,
+    source: str,
+    origin: Origin,
+    *,
+    report: Path | None,
+    markdown: Path | None,
+    out: Path | None,
+) -> None:
+    """Write whichever of a decision's files were asked for. `source` names the rows."""
     if report:
         write_page(decision.verdict().reworded(in_flags), figure_of(decision), report, source)
     if markdown:
         write_markdown(decision.verdict().reworded(in_flags), markdown, source)
     if out:
-        origin = Origin(
-            incumbent=incumbent, weight=weight, columns=columns.names, fingerprint=fingerprint
-        )
         save_release(decision, out, origin)
-    announce(decision, as_json)
 
 
 def announce(decision: PredictionDecision, as_json: bool) -> None:

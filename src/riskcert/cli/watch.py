@@ -9,13 +9,11 @@ from typer import Argument
 
 from riskcert.base import InputError, check_positive
 from riskcert.cli import options as o
-from riskcert.cli.console import in_flags, say
-from riskcert.cli.gate import Markdown, Out, Report, announce
+from riskcert.cli.console import say
+from riskcert.cli.gate import Markdown, Out, Report, announce, write_outputs
 from riskcert.decisions.gate.verdict import interval_cells
 from riskcert.io.progress import progress
-from riskcert.io.release import Origin, save_release
-from riskcert.report.html import write_page
-from riskcert.report.markdown import write_markdown
+from riskcert.io.release import Origin
 
 if TYPE_CHECKING:
     from riskcert.decisions.watch.stream import Watch
@@ -124,14 +122,8 @@ def watch(
     decision, name = look.decision, Path(source).name
     if look.waiting:
         say(f"Not counted yet: {'; '.join(look.waiting)}. If whole, add --complete.", sys.stderr)
-    if report:
-        write_page(decision.verdict().reworded(in_flags), decision.plot(), report, name)
-    if markdown:
-        write_markdown(decision.verdict().reworded(in_flags), markdown, name)
-    if out:
-        save_release(
-            decision, out, Origin(incumbent=incumbent, weight=weight, columns=columns.names)
-        )
+    origin = Origin(incumbent=incumbent, weight=weight, columns=columns.names)
+    write_outputs(decision, name, origin, report=report, markdown=markdown, out=out)
     announce(decision, as_json)
 
 

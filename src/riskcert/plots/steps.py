@@ -5,6 +5,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from riskcert.base import Floats
+from riskcert.plots.style import BETTER, INK, NEUTRAL, new_figure, tidy
 
 _SHOWN = 10
 
@@ -13,15 +14,15 @@ def draw_step(
     title: str, bounds: tuple[float, float, float], margin: float, moves: Floats
 ) -> Figure:
     """`bounds` are lower, estimate and upper; `moves` are each stage less the incumbent."""
-    figure = Figure(figsize=(7, 4.6), layout="constrained")
+    figure = new_figure(7.0, 4.6)
     figure.suptitle(title)
-    risk, coefficients = figure.subplots(2, height_ratios=[1, 4])
+    risk, coefficients = map(tidy, figure.subplots(2, height_ratios=[1, 4]))
 
     lower, estimate, upper = bounds
-    colour = "tab:green" if upper <= -margin else "tab:gray"
+    colour = BETTER if upper <= -margin else NEUTRAL
     risk.plot([lower, upper], [0, 0], "|-", color=colour, linewidth=2, markersize=14)
     risk.plot(estimate, 0, "o", color=colour)
-    risk.axvline(-margin, color="black", linestyle="--", linewidth=1)
+    risk.axvline(-margin, color=INK, linestyle="--", linewidth=1)
     risk.set(yticks=[], xlabel="Change in risk (released if wholly left of the dashed line)")
 
     flat = moves.reshape(len(moves), -1)

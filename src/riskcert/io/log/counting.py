@@ -12,7 +12,7 @@ from riskcert.data.table import Request
 from riskcert.io.tables import FileTable
 from riskcert.io.tables.base import Piece
 from riskcert.io.tables.fingerprint import Words, cell_words, scramble
-from riskcert.io.tables.source import _FILE_STRIDE
+from riskcert.io.tables.source import FILE_STRIDE
 
 _TELLING = 40
 """Two files agree by chance on this many unusual rows with probability below 2⁻⁴⁰."""
@@ -48,7 +48,7 @@ def by_file(table: FileTable) -> list[tuple[list[Span], Words]]:
         for key, style in cells:
             for words in cell_words(frame[key], style):
                 state = scramble(state + ((words + (1 << 28)) >> 29))
-        return frame[0, 0] // _FILE_STRIDE, Span(piece, 0, len(frame)), state
+        return frame[0, 0] // FILE_STRIDE, Span(piece, 0, len(frame)), state
 
     spans: list[list[Span]] = [[] for _ in source.files]
     digests = [[np.zeros(0, np.uint64)] for _ in source.files]
@@ -60,7 +60,7 @@ def by_file(table: FileTable) -> list[tuple[list[Span], Words]]:
 
 def line_of(table: FileTable, span: Span) -> int:
     """The line of its file on which the span begins."""
-    return int(span.read([table.sources[0].places.key])[0, 0]) % _FILE_STRIDE
+    return int(span.read([table.sources[0].places.key])[0, 0]) % FILE_STRIDE
 
 
 def split(spans: Sequence[Span], rows: int) -> tuple[list[Span], list[Span]]:

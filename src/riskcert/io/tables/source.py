@@ -21,7 +21,7 @@ SMALL_CELLS = 1 << 22
 """A source is kept in memory if it has no more used cells than this, in a file of modest size."""
 
 _SMALL_BYTES = 1 << 27
-_FILE_STRIDE = 1 << 40
+FILE_STRIDE = 1 << 40
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ class Places:
     files: tuple[tuple[str, str], ...]
 
     def describe(self, place: int) -> str:
-        before, after = self.files[place // _FILE_STRIDE]
-        return f"{before}{place % _FILE_STRIDE}{after}"
+        before, after = self.files[place // FILE_STRIDE]
+        return f"{before}{place % FILE_STRIDE}{after}"
 
     def locator(self, piece: Piece) -> Callable[[int], str]:
         return lambda row: self.describe(piece.read([self.key])[self.key][row])
@@ -61,7 +61,7 @@ class FilePiece:
                 constant = pl.Series([self.constants.get(key)], dtype=pl.String)
                 cells[key] = constant.new_from_index(0, len(frame))
             elif self.names[key] == PLACE:
-                cells[key] = frame[PLACE] + self.file * _FILE_STRIDE
+                cells[key] = frame[PLACE] + self.file * FILE_STRIDE
             else:
                 cells[key] = frame[self.names[key]]
                 if key in self.zones and _zone(cells[key].dtype):
