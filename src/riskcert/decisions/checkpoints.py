@@ -11,6 +11,7 @@ from riskcert.base import InputError, check_alpha
 from riskcert.decisions.decision import Decision
 from riskcert.decisions.gate.arrays import gate
 from riskcert.decisions.gate.result import GateDecision
+from riskcert.decisions.gate.verdict import bound_text
 from riskcert.losses import Loss
 
 
@@ -39,8 +40,8 @@ class StopDecision(Decision):
         else:
             said = (
                 f"Retain the incumbent: no checkpoint of the {self.tested} tested was proved.\n"
-                f"The closest changes the risk by at most {self.upper:+.3g} with {confidence} "
-                f"(estimate {self.estimate:+.3g}; {self.n:,} rows)."
+                f"The closest changes the risk by at most {bound_text(self.upper, upward=True)} "
+                f"with {confidence} (estimate {self.estimate:+.3g}; {self.n:,} rows)."
             )
         return "\n".join([said, "Assumed:", *(f"- {line}" for line in self.assumptions)])
 

@@ -8,6 +8,7 @@ import numpy as np
 from riskcert.bands import inputs
 from riskcert.base import Bools, Floats, InputError
 from riskcert.decisions.decision import Decision
+from riskcert.decisions.gate.verdict import bound_text
 from riskcert.decisions.step.envelope import Envelope
 
 if TYPE_CHECKING:
@@ -66,7 +67,7 @@ class StepDecision(Decision):
         if self.candidate.any():
             subject = "Its" if self.released else "The closest step's"
             lines.append(
-                f"{subject} change in risk is at most {self.upper:+.3g} with "
+                f"{subject} change in risk is at most {bound_text(self.upper, upward=True)} with "
                 f"{100 * (1 - self.alpha):g}% confidence (estimate {self.estimate:+.3g}; "
                 f"{self.n:,} rows; method {self.method}). A release needs "
                 f"{0 - self.margin:g} or less."

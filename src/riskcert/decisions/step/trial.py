@@ -173,7 +173,8 @@ def changes(part: LinearProblem, moves: Floats) -> Floats:
 
 
 def assumptions(problem: LinearProblem, guarded: bool) -> tuple[str, ...]:
-    unit = "rows" if problem.groups is None else "groups, which weigh equally,"
+    how = "equally" if problem.weights is None else "by their mean weight"
+    unit = "rows" if problem.groups is None else f"groups, which weigh {how},"
     said = [
         f"The {unit} are independent draws from the population.",
         "The incumbent, the region and the seed were fixed without them.",
