@@ -9,7 +9,7 @@ import numpy as np
 from scipy import optimize, special, stats
 
 import riskcert as rc
-from riskcert.base import Floats
+from riskcert.core.types import Floats
 
 
 class Task(ABC):

@@ -9,8 +9,8 @@ from scipy import stats
 import riskcert as rc
 from benchmarks._tasks import Synthetic, Task, real_tasks
 from benchmarks.common import duration, print_table, seconds
-from riskcert.base import Floats
 from riskcert.bounds.classical import bernstein_radius
+from riskcert.core.types import Floats
 
 ALPHA = 0.05
 

@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression
 
 import riskcert as rc
 from benchmarks.common import duration, print_table, seconds
-from riskcert.losses import as_loss
+from riskcert.metrics.losses import as_loss
 from riskcert.sklearn import SafeUpdateClassifier
 
 Jobs = dict[str, Callable[[], object]]

@@ -16,7 +16,7 @@ import riskcert as rc
 from benchmarks._tasks import Synthetic
 from benchmarks.common import duration, print_table, rows, rows_needed, seconds
 from riskcert import paper
-from riskcert.experiments import calibrated, tables, true_level
+from riskcert.paper.experiment import calibrated, tables, true_level
 
 GAFFKE = {"taylor": "dirichlet", "crossing": "dirichlet"}
 BANDS = {

@@ -13,7 +13,7 @@ import polars as pl
 import riskcert as rc
 from benchmarks._peers import t_test
 from benchmarks.common import print_table, rows, rows_needed
-from riskcert.losses import as_loss
+from riskcert.metrics.losses import as_loss
 
 FILES = {"credit_default": "log", "bank_marketing": "log", "bike_hourly": "absolute"}
 

@@ -11,10 +11,11 @@ import numpy as np
 import polars as pl
 
 from benchmarks.common import duration, print_table, seconds
+from riskcert.core.json_text import to_json
 from riskcert.dask import local_cluster, on_scheduler
-from riskcert.decisions.gate.procedure import gate_table
-from riskcert.decisions.gate.settings import Columns, Settings
-from riskcert.io.json_text import to_json
+from riskcert.data.columns import Columns
+from riskcert.gating.gate_table import gate_table
+from riskcert.gating.settings import Settings
 from riskcert.io.tables import open_table
 
 COMMAND = [sys.executable, "-c", "from riskcert.cli import main; main()"]

@@ -10,8 +10,8 @@ from scipy import stats
 import riskcert as rc
 from benchmarks._tasks import Real, Synthetic, Task, real_tasks
 from benchmarks.common import duration, print_table, rows, rows_needed, seconds
-from riskcert.decisions.step.envelope import Envelope
-from riskcert.decisions.step.learner import Learner
+from riskcert.steps.envelope import Envelope
+from riskcert.steps.learner import Learner
 
 ALPHA = 0.05
 TARGET_ROWS = {2: 650, 10: 1400, 50: 3000}

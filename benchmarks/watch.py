@@ -11,7 +11,7 @@ from scipy.stats import ttest_1samp
 
 import riskcert as rc
 from benchmarks.common import duration, print_table, rows, seconds
-from riskcert.losses import as_loss
+from riskcert.metrics.losses import as_loss
 
 Population = tuple[np.ndarray, np.ndarray, np.ndarray]
 """Targets, and the incumbent's and the candidate's predictions."""

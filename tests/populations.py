@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 import riskcert as rc
-from riskcert.losses import as_loss
+from riskcert.metrics.losses import as_loss
 
 
 @dataclass

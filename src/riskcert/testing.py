@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from riskcert.decisions.decision import Decision
+from riskcert.core.decision import Decision
 
 D = TypeVar("D", bound=Decision)
 

@@ -11,7 +11,7 @@ from scipy import sparse, stats
 import riskcert as rc
 from riskcert.bands import linear
 from riskcert.bands.build import sharp_band
-from riskcert.losses.margins import Hinge
+from riskcert.metrics.losses.margins import Hinge
 
 REGIONS = {
     "line": lambda d: rc.Ball(0.5, basis=np.ones(d)),

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import riskcert as rc
-from riskcert.losses.regression import Absolute
+from riskcert.metrics.losses.regression import Absolute
 
 
 def assert_encloses(band, steps, truth):

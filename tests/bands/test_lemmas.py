@@ -13,9 +13,10 @@ from coverage_checks import assert_caught, assert_covers
 from scipy import special, stats
 
 import riskcert as rc
-from riskcert.bands import clouds, curvature, planar, priors
+from riskcert.bands import curvature, planar, priors
+from riskcert.bands import posteriors as clouds
+from riskcert.bands.coordinates import Coordinates
 from riskcert.bands.crossings import Density, Lines
-from riskcert.bands.frame import Frame
 from riskcert.bounds import pac_bayes
 from riskcert.bounds.dirichlet import dirichlet_upper
 from riskcert.bounds.dirichlet_moments import Shape, dirichlet_radius
@@ -139,7 +140,7 @@ def test_one_evaluation_bounds_gaffkes_bounds_at_the_corners(kind, monkeypatch):
 def test_the_moments_of_a_cloud_exceed_those_found_by_quadrature(kind, basis, width):
     rows = population(kind, 3, size=16)
     region = rc.Ball(4.0, basis=basis and np.eye(rows.d, basis) + 0.2)
-    frame, step = Frame(rows, region), steps_in(region, rows.d, 1) / 4
+    frame, step = Coordinates(rows, region), steps_in(region, rows.d, 1) / 4
     variances = np.square(width * np.array([1.0, 0.5, 0.2]))
     most_curvature = curvature.curvature_bound(rows, rows.score_range(1.5))
     ready = clouds.Rows(rows, frame, np.eye(3), 4.0, most_curvature)

@@ -59,7 +59,7 @@ def test_a_crash_is_never_a_verdict(crash, monkeypatch):
     def fail(*_):
         raise crash
 
-    monkeypatch.setattr("riskcert.decisions.gate.trial.Trial.record", fail)
+    monkeypatch.setattr("riskcert.gating.assessment.Assessment.record", fail)
     monkeypatch.setattr(sys, "stdout", sys.stdout)  # A broken pipe replaces both streams.
     monkeypatch.setattr(sys, "stderr", sys.stderr)
     assert run([*GATE, "--candidate", "better"]) == 2

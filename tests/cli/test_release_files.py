@@ -6,7 +6,7 @@ import pytest
 from populations import classification
 
 import riskcert as rc
-from riskcert.losses import as_loss
+from riskcert.metrics.losses import as_loss
 
 STORED = Path(__file__).with_name("release-v1.json")
 
@@ -74,5 +74,5 @@ def test_a_truncated_file_is_refused(tmp_path):
 )
 def test_stored_limits_keep_their_meaning(loss, old, new, reach):
     """Release files and watch state hold reaches, so changing one needs a new format version."""
-    found = as_loss(loss).reach(np.array([old]), np.array([new]), rc.Interval(-1.0, 1.0))
+    found = as_loss(loss).max_loss_change(np.array([old]), np.array([new]), rc.Interval(-1.0, 1.0))
     assert found == pytest.approx([reach])

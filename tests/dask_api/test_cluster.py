@@ -9,11 +9,12 @@ import polars as pl
 import pytest
 
 import riskcert as rc
-from riskcert.base import InputError
+from riskcert.core.errors import InputError
 from riskcert.dask import cluster, local_cluster, on_scheduler
+from riskcert.data.columns import Columns
 from riskcert.data.table import Request
-from riskcert.decisions.gate.procedure import gate_table
-from riskcert.decisions.gate.settings import Columns, Settings
+from riskcert.gating.gate_table import gate_table
+from riskcert.gating.settings import Settings
 from riskcert.io.tables import open_table, parquet, source, store
 
 distributed = pytest.importorskip("distributed")

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import riskcert as rc
-from riskcert.base import InputError
+from riskcert.core.errors import InputError
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import riskcert as rc
-from riskcert.losses import as_loss
+from riskcert.metrics.losses import as_loss
 
 GOOD = {"y": [0, 1, 1], "incumbent": [0.2, 0.6, 0.7], "candidates": {"new": [0.1, 0.8, 0.9]}}
 REAL = {"loss": "absolute", "y": [0.0, 1.0, 5.0]}

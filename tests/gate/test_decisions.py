@@ -11,8 +11,10 @@ from sklearn import metrics
 
 import riskcert as rc
 from riskcert.data import arrays
-from riskcert.decisions.gate import procedure, search, sketch
-from riskcert.losses import as_loss
+from riskcert.gating import blend_search as search
+from riskcert.gating import gate_table as procedure
+from riskcert.gating import subsample as sketch
+from riskcert.metrics.losses import as_loss
 
 Y, OLD, NEW = classification()
 BETTER = {"better": NEW["better"]}

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from riskcert.base import Interval
-from riskcert.losses import as_loss
+from riskcert.core.types import Interval
+from riskcert.metrics.losses import as_loss
 
 TARGETS = Interval(1.0, 9.0)
 N = 5000
@@ -37,9 +37,9 @@ def test_ranges_and_convexity(name, classes):
     low, high = loss.bounds(targets)
     assert low - 1e-12 <= values.min() <= values.max() <= high + 1e-12
 
-    reaches = np.array([loss.reach(old, p, targets) for p in new])
+    reaches = np.array([loss.max_loss_change(old, p, targets) for p in new])
     changes = values[1:] - values[0]
-    assert (np.maximum(changes, -changes / loss.gain_per_reach) <= reaches + 1e-9).all()
+    assert (np.maximum(changes, -changes / loss.gain_factor) <= reaches + 1e-9).all()
     weights = rng.dirichlet(np.ones(4))
     blend = sum(w * loss.focus(y, p) for w, p in zip(weights, (old, *new), strict=True))
     blended = loss.focused_value(y, blend)

@@ -11,7 +11,7 @@ from riskcert.cli import run
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("riskcert.io.ledger.store.SYNC", "OFF")  # Not for the killed writers.
+    monkeypatch.setattr("riskcert.ledger.store.SYNC", "OFF")  # Not for the killed writers.
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 
 import riskcert as rc
-from riskcert.io.ledger import store
-from riskcert.losses.margins import Logistic
+from riskcert.ledger import store
+from riskcert.metrics.losses.margins import Logistic
 
 FIRST, SECOND, THIRD = 0.0125, 0.0075, 0.005
 

@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 
 import riskcert as rc
-from riskcert.decisions.reuse import Budget
-from riskcert.io.ledger import store
+from riskcert.ledger import store
+from riskcert.ledger.accounts import Budget
 
 HERE = Path(__file__).parent
 

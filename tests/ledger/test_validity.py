@@ -11,9 +11,9 @@ import pytest
 from coverage_checks import assert_caught, assert_covers
 
 import riskcert as rc
-from riskcert.decisions import blind
-from riskcert.decisions.gate.lattice import ray_of
-from riskcert.decisions.reuse import Account, Budget, next_budget
+from riskcert.gating.lattice import ray_of
+from riskcert.ledger import blind
+from riskcert.ledger.accounts import Account, Budget, next_budget
 
 ALPHA, ATTEMPTS = 0.05, 50
 

@@ -25,8 +25,8 @@ def write(path, label, attempts, shown):
 
 if __name__ == "__main__":
     rc.gate(None, [0.0, 1.0], [1.0, 0.5], "loss", support=(0, 1))
-    for module in ("gating", "identity"):
-        import_module(f"riskcert.io.ledger.{module}")
+    for module in ("ledger", "identity"):
+        import_module(f"riskcert.ledger.{module}")
     for line in sys.stdin:
         if line == "wait\n":
             os.write(1, f"{os.waitstatus_to_exitcode(os.wait()[1])}\n".encode())

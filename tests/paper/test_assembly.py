@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.stats import chi2
 
 import riskcert as rc
-from riskcert.losses.regression import Absolute, Squared
+from riskcert.metrics.losses.regression import Absolute, Squared
 from riskcert.paper import Limits, LocalProblem, Moment, ReluNetwork, paper_band
 
 

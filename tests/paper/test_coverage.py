@@ -13,7 +13,6 @@ from paper.populations import LOSSES, METHODS, Population, population, region_an
 from scipy.stats import binom
 
 import riskcert as rc
-from riskcert.bounds.rademacher import signed_suprema
 from riskcert.paper import (
     SCALAR_BOUNDS,
     Batch,
@@ -24,6 +23,7 @@ from riskcert.paper import (
     rademacher_radius,
     truncated_mean_bounds,
 )
+from riskcert.paper.rademacher import signed_suprema
 
 ALPHA = 0.1
 

@@ -8,7 +8,7 @@ import pytest
 from paper.populations import population
 
 import riskcert as rc
-from riskcert.losses.regression import Squared
+from riskcert.metrics.losses.regression import Squared
 from riskcert.paper import (
     SCALAR_BOUNDS,
     Decomposition,

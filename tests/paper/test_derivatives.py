@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from paper.populations import LOSSES
 
-from riskcert.base import REAL_LINE, Interval
-from riskcert.losses import as_loss
+from riskcert.core.types import REAL_LINE, Interval
+from riskcert.metrics.losses import as_loss
 
 ON_SCORES = [as_loss(name).on_scores(multiclass=False) for name in LOSSES]
 each_loss = pytest.mark.parametrize("loss", ON_SCORES, ids=LOSSES)

@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 import riskcert as rc
 from riskcert.cli.reproduce import reproduce
-from riskcert.experiments import calibrated, true_level
+from riskcert.paper.experiment import calibrated, true_level
 
 
 def invoke(*arguments):

@@ -1,8 +1,8 @@
 import numpy as np
 
 import riskcert as rc
-from riskcert.bands.paper.linear import as_local
-from riskcert.decisions.step.shuffle import shuffler_for_local
+from riskcert.paper.certificates.linear import as_local
+from riskcert.steps.shuffle import shuffler_for_local
 
 
 def first_deal(y):

@@ -30,7 +30,7 @@ from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from riskcert import AssumptionError, InputError
-from riskcert.losses import as_loss
+from riskcert.metrics.losses import as_loss
 from riskcert.sklearn import SafeUpdateClassifier, SafeUpdateRegressor
 
 NAMES = np.array(["ant", "bee", "cat"])

@@ -5,9 +5,11 @@ import pytest
 from coverage_checks import assert_caught, assert_covers
 
 import riskcert as rc
-from riskcert.decisions.step import path, progressive, trial
-from riskcert.decisions.step.shuffle import shuffler_for
-from riskcert.decisions.step.trial import Trial
+from riskcert.steps import problem as trial
+from riskcert.steps import progressive
+from riskcert.steps import safe_path as path
+from riskcert.steps.problem import StepProblem
+from riskcert.steps.shuffle import shuffler_for
 
 ALPHA = 0.2  # A high level makes few trials telling.
 BALL = rc.Ball(0.5)
@@ -31,7 +33,7 @@ def test_both_bounds_cover_where_every_change_is_zero(coin, region, method, monk
 
     for count in misses(coin, decide, 150):
         assert_covers(count, 150, ALPHA)
-    monkeypatch.setattr(Trial, "level", 1.0)
+    monkeypatch.setattr(StepProblem, "level", 1.0)
     assert_caught(misses(coin, decide, 150)[0], 150, ALPHA)
 
 
@@ -68,7 +70,9 @@ def test_rare_harm_is_not_released_unless_the_range_is_understated(rare_harm, me
     assert rare_harm.change_at(np.array([0.1])) > 0
     assert_covers(releases(), 100, 0.05)
     # The range that a sample without the rare row suggests.
-    monkeypatch.setattr(Trial, "gap", lambda trial, a, b: abs(b - a)[0] * trial.sample.X.max())
+    monkeypatch.setattr(
+        StepProblem, "gap", lambda trial, a, b: abs(b - a)[0] * trial.sample.X.max()
+    )
     assert_caught(releases(), 100, 0.05)
 
 

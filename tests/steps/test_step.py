@@ -6,8 +6,8 @@ import pytest
 from scipy import sparse
 
 import riskcert as rc
-from riskcert.decisions.step.envelope import Envelope
-from riskcert.decisions.step.trial import Trial
+from riskcert.steps.envelope import Envelope
+from riskcert.steps.problem import StepProblem
 
 BALL = rc.Ball(3.0)
 LOSSES = ["log", "hinge", "squared_hinge", "zero_one", "absolute", "pinball:0.8", "huber:1"]
@@ -33,7 +33,7 @@ def test_every_loss_gets_a_real_gain_within_its_bounds(stale, loss, classes, gua
 def test_no_row_changes_by_more_than_its_range(stale, loss, classes, guard):
     rows, rng = stale(loss, classes), np.random.default_rng(0)
     options = {"alpha": 0.05, "margin": 0.0, "proposal": None, "pilot_share": 0.1, "rng": 0}
-    trial = Trial.arrange(rows.draw(1000), BALL, guard=guard, **options)
+    trial = StepProblem.arrange(rows.draw(1000), BALL, guard=guard, **options)
     for size in (1e-3, 1, 5):
         steps = size * rng.normal(size=(2, rows.theta.size))
         values = trial.values(steps)
@@ -109,7 +109,7 @@ def test_sparse_and_dense_features_agree(stale, features, classes, guard):
 
 def test_a_guarded_step_does_not_depend_on_the_units_of_the_features(stale, monkeypatch):
     monkeypatch.setattr(
-        "riskcert.decisions.step.trial.shuffler_for", lambda _, rng: np.random.default_rng(rng)
+        "riskcert.steps.problem.shuffler_for", lambda _, rng: np.random.default_rng(rng)
     )
     rows, units = stale("log"), np.array([1e-4, 1.0, 1e3, 1e6])
     scores = [

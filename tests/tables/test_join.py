@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from table_reading import chunks, labels, numbers
 
-from riskcert.base import InputError
+from riskcert.core.errors import InputError
 from riskcert.io.tables import open_table
 
 pytestmark = pytest.mark.usefixtures("_either_size")

@@ -7,7 +7,7 @@ import pytest
 import xlsxwriter
 from table_reading import chunks, labels, numbers
 
-from riskcert.base import InputError
+from riskcert.core.errors import InputError
 from riskcert.data.table import CHUNK_ROWS
 from riskcert.io.tables import open_table
 

@@ -8,9 +8,9 @@ import polars as pl
 import pytest
 from table_reading import numbers
 
-from riskcert.base import InputError
+from riskcert.core.atomic import atomic_write
+from riskcert.core.errors import InputError
 from riskcert.data.table import Request
-from riskcert.io.atomic import atomic_write
 from riskcert.io.tables import open_table, write_rows
 
 WRITERS = {"parquet": "parquet", "csv": "csv", "jsonl": "ndjson", "xlsx": "excel"}

@@ -7,9 +7,10 @@ from coverage_checks import assert_caught, assert_covers
 from torch import nn
 from torch.utils.data import DataLoader, RandomSampler, TensorDataset
 
-from riskcert.decisions.gate import evidence
-from riskcert.torch import certify_merge, holdout, merge
-from riskcert.torch.meter import Part
+from riskcert.gating import evidence
+from riskcert.torch import certify_merge, holdout
+from riskcert.torch import certify_merge as merge
+from riskcert.torch.evaluator import Part
 
 ITEMS, ALPHA = 2000, 0.2
 X = torch.arange(ITEMS)

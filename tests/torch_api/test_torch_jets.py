@@ -6,8 +6,8 @@ import torch
 from torch.nn.functional import softplus
 
 import riskcert as rc
-from riskcert.bands.paper.linear import as_local
-from riskcert.losses.margins import Logistic
+from riskcert.metrics.losses.margins import Logistic
+from riskcert.paper.certificates.linear import as_local
 from riskcert.torch import AutogradLoss, AutogradProblem
 
 RNG = np.random.default_rng(0)

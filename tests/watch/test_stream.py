@@ -9,8 +9,8 @@ from populations import classification
 
 import riskcert as rc
 from riskcert.bounds.betting import Bets
-from riskcert.losses import Loss
-from riskcert.losses.probabilities import Brier
+from riskcert.metrics.losses import Loss
+from riskcert.metrics.losses.probabilities import Brier
 
 Y, OLD, NEW = classification()
 BETTER = {"better": NEW["better"]}
@@ -240,7 +240,7 @@ def fixture_watch():
 
 def test_the_first_state_format_opens_and_goes_on_with_its_own_bets(monkeypatch):
     other = Bets(np.array([0.5]), np.zeros(1))
-    monkeypatch.setattr("riskcert.decisions.watch.design.BETS", other)
+    monkeypatch.setattr("riskcert.watching.design.BETS", other)
     watch = rc.load_watch(FIXTURE)
     assert (watch.decision.n, watch.decision.outcome) == (40, "undecided")
     decision = fixture_batch(watch, 30, 400)

@@ -6,7 +6,7 @@ from coverage_checks import assert_caught, assert_covers
 from populations import Population, classification
 
 import riskcert as rc
-from riskcert.decisions.watch.account import Account
+from riskcert.watching.scope import ScopeEvidence
 
 ALPHA, RUNS = 0.2, 100
 
@@ -157,13 +157,13 @@ def test_a_burn_in_among_mingled_groups_does_not_take_the_large_ones():
 
 
 def test_the_ways_to_be_proved_worse_share_one_alpha(monkeypatch):
-    levels, looked = [], Account.looked
+    levels, looked = [], ScopeEvidence.looked
 
     def recorded(account, design, lower_alpha, upper_alpha):
         levels.append(lower_alpha)
         return looked(account, design, lower_alpha, upper_alpha)
 
-    monkeypatch.setattr(Account, "looked", recorded)
+    monkeypatch.setattr(ScopeEvidence, "looked", recorded)
     rc.Watch("brier", ALPHA).update([1], [0.5], [0.6], slices=["first"])
     overall, first_slice = levels
     assert overall + sum(first_slice / k for k in range(1, 1001)) <= ALPHA

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
 
-from riskcert.base import Floats
-from riskcert.regions import Region
+from riskcert.bands.regions import Region
+from riskcert.core.types import Floats
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

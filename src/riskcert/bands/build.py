@@ -6,11 +6,12 @@ from riskcert.bands.base import Band
 from riskcert.bands.linear import LinearProblem
 from riskcert.bands.listed import ListedBand
 from riskcert.bands.planar import PlanarBand
+from riskcert.bands.regions import Finite, Region
 from riskcert.bands.sharp import Side
 from riskcert.bands.smoothed import SmoothedBand
-from riskcert.base import AssumptionError, InputError, check_alpha
-from riskcert.losses import Loss
-from riskcert.regions import Finite, Region
+from riskcert.core.arguments import check_alpha
+from riskcert.core.errors import AssumptionError, InputError
+from riskcert.metrics.losses import Loss
 
 
 def band(
@@ -39,7 +40,7 @@ def band(
             "The paper's methods treat rows as independent and equally weighted, so they cannot "
             'take groups or sample_weight. Use method="auto" with no further options.'
         )
-    from riskcert.bands.paper.assembly import paper_band
+    from riskcert.paper.certificates.assembly import paper_band
 
     return paper_band(
         problem, region, alpha, "bernstein" if method == "auto" else method, **options

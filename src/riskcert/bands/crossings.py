@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from riskcert.base import Floats, Ints
+from riskcert.core.types import Floats, Ints
 
 _SECTORS, _RINGS_PER_OCTAVE, _OCTAVES = 64, 32, 16
 _RINGS = _RINGS_PER_OCTAVE * _OCTAVES + 1

@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from riskcert.bands.linear import LinearProblem
-from riskcert.base import AssumptionError, Floats, Interval
-from riskcert.losses.base import Loss, Targets
-from riskcert.losses.margins import Softmax
+from riskcert.core.errors import AssumptionError
+from riskcert.core.types import Floats, Interval
+from riskcert.metrics.losses.base import Loss, Targets
+from riskcert.metrics.losses.margins import Softmax
 
 _BESIDE = 1e-9
 """How far to either side of a kink, relative to its position, the two slopes are read."""

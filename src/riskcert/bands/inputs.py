@@ -6,18 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from riskcert.base import (
-    AssumptionError,
-    Bools,
-    Floats,
-    InputError,
-    Interval,
-    Ints,
-    check_positive,
-)
+from riskcert.core.arguments import check_positive
+from riskcert.core.errors import AssumptionError, InputError
+from riskcert.core.types import Bools, Floats, Interval, Ints
 from riskcert.data.labels import class_indices, coded
-from riskcert.losses import Loss
-from riskcert.losses.base import Targets
+from riskcert.metrics.losses import Loss
+from riskcert.metrics.losses.base import Targets
 
 Matrix = Any
 """A two-dimensional NumPy array of any numeric type, or a SciPy CSR array."""

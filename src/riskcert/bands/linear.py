@@ -10,10 +10,12 @@ from numpy.typing import ArrayLike
 
 from riskcert.bands import inputs
 from riskcert.bands.inputs import Matrix
-from riskcert.base import AssumptionError, Bools, Floats, InputError, Interval, Ints, as_interval
+from riskcert.core.arguments import as_interval
+from riskcert.core.errors import AssumptionError, InputError
+from riskcert.core.types import Bools, Floats, Interval, Ints
 from riskcert.data.arrays import check_aligned
-from riskcert.losses import Loss, as_loss
-from riskcert.losses.base import Targets
+from riskcert.metrics.losses import Loss, as_loss
+from riskcert.metrics.losses.base import Targets
 
 CHUNK_VALUES = 1 << 18
 """Numbers per chunk: enough to hide Python's overhead, few enough to stay in the cache."""

@@ -6,13 +6,12 @@ import math
 import numpy as np
 
 from riskcert.bands.linear import LinearProblem
+from riskcert.bands.regions import TOLERANCE, Finite
 from riskcert.bands.sharp import SharpBand, Side, lengths
-from riskcert.base import REAL_LINE, Floats
 from riskcert.bounds.dirichlet import dirichlet_upper
 from riskcert.bounds.summary import Summary
+from riskcert.core.types import REAL_LINE, Floats
 from riskcert.data.parallel import ordered_map
-from riskcert.regions import Finite
-from riskcert.regions.shapes import TOLERANCE
 
 
 class ListedBand(SharpBand):

@@ -5,10 +5,11 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from riskcert.bands.base import Band
-from riskcert.base import Floats, InputError
-from riskcert.plots.band import draw_curve, draw_map
-from riskcert.plots.intervals import Whisker, draw_gate
-from riskcert.regions import Finite, Hull
+from riskcert.bands.regions import Finite, Hull
+from riskcert.core.errors import InputError
+from riskcert.core.types import Floats
+from riskcert.report.plots.band import draw_curve, draw_map
+from riskcert.report.plots.intervals import Whisker, draw_gate
 
 _CURVE_POINTS, _MAP_POINTS = 161, 71
 

@@ -16,11 +16,11 @@ from riskcert.bands import curvature
 from riskcert.bands.crossings import Crossings, Density, Lines, positive_power_sums
 from riskcert.bands.linear import LinearProblem
 from riskcert.bands.polygon import EXACT_UP_TO, Polygons, Vectors
+from riskcert.bands.regions import Region
 from riskcert.bands.sharp import ConvexBand, Side, Totals, lengths, rung_cost
-from riskcert.base import Floats
 from riskcert.bounds.dirichlet_moments import Shape, dirichlet_radius
+from riskcert.core.types import Floats
 from riskcert.data.parallel import ordered_map
-from riskcert.regions import Region
 
 _SHARES = {"linear term": 0.88, "remainder": 0.12}
 
@@ -29,7 +29,7 @@ _GRID_SHARES = np.array([[0.6], [0.2], [0.1], [0.05], [0.05]])
 """Each halving of the radius has these grids, with about fineness·∜n cells from centre to edge."""
 
 
-class _Summary(NamedTuple):
+class _PlanarSums(NamedTuple):
     """Sums and maxima over units."""
 
     gradients: Vectors
@@ -39,8 +39,8 @@ class _Summary(NamedTuple):
     kept: list[tuple[Lines, NDArray[np.int16]]]
     """The kinks within reach and their sectors, if they alone make up the remainder."""
 
-    def merged(self, other: "_Summary") -> "_Summary":
-        return _Summary(
+    def merged(self, other: "_PlanarSums") -> "_PlanarSums":
+        return _PlanarSums(
             self.gradients + other.gradients,
             max(self.longest_row, other.longest_row),
             self.squared_rows + other.squared_rows,
@@ -62,7 +62,9 @@ class PlanarBand(ConvexBand):
         self._kinks = curvature.kink_count(problem)
         self._two_pieces = problem.groups is None and (self._kinks, self._most_curvature) == (1, 0)
 
-        summary = functools.reduce(_Summary.merged, ordered_map(self._summarize, problem.chunks()))
+        summary = functools.reduce(
+            _PlanarSums.merged, ordered_map(self._summarize, problem.chunks())
+        )
         self._linear = Polygons(
             summary.gradients,
             self._gradient_bound,
@@ -84,7 +86,7 @@ class PlanarBand(ConvexBand):
         rows = slope * moves if slope.ndim == 1 else np.vecdot(moves, slope)
         return slope, moves, part.average(rows.T).T
 
-    def _summarize(self, part: LinearProblem) -> _Summary:
+    def _summarize(self, part: LinearProblem) -> _PlanarSums:
         slope, moves, gradients = self._linear_parts(part)
         self._check_declared(slope, part.slope_bound(0.0), "slope")
         squares = np.einsum("ki,ki->i" if slope.ndim == 1 else "kic,kic->i", moves, moves)
@@ -104,7 +106,7 @@ class PlanarBand(ConvexBand):
             histogram = histogram + lines.histogram(sectors)
             kept += [(lines, sectors)] * self._two_pieces
         vectors = Vectors.of(gradients, self._gradient_bound, self.problem.units <= EXACT_UP_TO)
-        return _Summary(vectors, float(length.max()), float(shares @ squares), histogram, kept)
+        return _PlanarSums(vectors, float(length.max()), float(shares @ squares), histogram, kept)
 
     def _moments(self, steps: Floats) -> Floats:
         """The sample's change, then the first three moments of the remainder."""

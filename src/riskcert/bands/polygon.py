@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from riskcert.base import Floats
 from riskcert.bounds.dirichlet import dirichlet_upper
 from riskcert.bounds.dirichlet_moments import Shape, dirichlet_radius
 from riskcert.bounds.summary import Summary
+from riskcert.core.types import Floats
 
 _FACES = 8 * 4 ** np.arange(7)
 _SHARES = np.array([0.8, 0.1, 0.04, 0.02, 0.02, 0.01, 0.01])

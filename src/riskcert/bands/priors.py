@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskcert.bands.frame import Frame
+from riskcert.bands.coordinates import Coordinates
 from riskcert.bands.sharp import rung_cost
-from riskcert.base import Floats, Ints
-from riskcert.bounds.pac_bayes import Cloud, Cut, SecondMoments
+from riskcert.bounds.pac_bayes import Cut, GaussianPosterior, SecondMoments
+from riskcert.core.types import Floats, Ints
 
 _SQUEEZES = 2.0 ** np.arange(-4, 44)
 _BOLD_BETS = 2.0 ** np.arange(3, 23)
@@ -43,7 +43,7 @@ class Choice(NamedTuple):
 
 
 class Priors:
-    def __init__(self, frame: Frame, radius: float, n: int, spread: Spread) -> None:
+    def __init__(self, frame: Coordinates, radius: float, n: int, spread: Spread) -> None:
         self._radius, self._spread, self._classes = radius, spread, frame.classes
         self._k = k = frame.size * frame.copies
         self._per_octave = 1 if k <= 16 else 2
@@ -91,10 +91,10 @@ class Priors:
         second = self._second[choice.shape] if choice.tangent else 0.0
         return divergence + second + rung_cost(choice.rung, 6 * self._per_octave)
 
-    def cloud(self, length: Floats, choice: Choice) -> Cloud:
+    def cloud(self, length: Floats, choice: Choice) -> GaussianPosterior:
         noise = self._scale(choice) * np.sqrt(self._shapes[choice.shape, 0])
         # A tangent's value is within |first draw| + |second draw − first draw| of zero.
-        return Cloud(length, noise * (1 + math.sqrt(2) * choice.tangent), self._classes)
+        return GaussianPosterior(length, noise * (1 + math.sqrt(2) * choice.tangent), self._classes)
 
     def cuts(self, points: Floats, choice: Choice) -> list[Cut]:
         """`points` are the steps along the axes: shape (steps, copies, axes)."""

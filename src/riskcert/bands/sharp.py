@@ -13,12 +13,12 @@ import numpy as np
 from riskcert.bands.base import Band
 from riskcert.bands.curvature import curvature_bound, kink_count
 from riskcert.bands.linear import LinearProblem
-from riskcert.base import AssumptionError, Floats, InputError, Interval
+from riskcert.bands.regions import TOLERANCE, Region
 from riskcert.bounds.dirichlet import dirichlet_upper
 from riskcert.bounds.summary import Summary
+from riskcert.core.errors import AssumptionError, InputError
+from riskcert.core.types import Floats, Interval
 from riskcert.data.parallel import ordered_map
-from riskcert.regions import Region
-from riskcert.regions.shapes import TOLERANCE
 
 Side = Literal["both", "upper"]
 Totals = Callable[[slice], Floats]

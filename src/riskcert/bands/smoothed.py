@@ -11,16 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskcert.bands import clouds, curvature
-from riskcert.bands.frame import Frame
+from riskcert.bands import curvature
+from riskcert.bands import posteriors as clouds
+from riskcert.bands.coordinates import Coordinates
 from riskcert.bands.linear import LinearProblem
 from riskcert.bands.priors import Choice, Priors, Spread
+from riskcert.bands.regions import Region
 from riskcert.bands.sharp import ConvexBand, Side, Totals, lengths
-from riskcert.base import Floats, InputError
 from riskcert.bounds import pac_bayes
 from riskcert.bounds.pac_bayes import Cut, Sample, SecondMoments, smoothed_upper
+from riskcert.core.errors import InputError
+from riskcert.core.types import Floats
 from riskcert.data.parallel import ordered_map
-from riskcert.regions import Region
 
 MOST_FEATURES = 4096
 """The band holds a square matrix of this size, or of a subspace's, and diagonalises it."""
@@ -33,7 +35,7 @@ _LONG = 1 / 6
 """A row is long above this share of the largest possible size. Good bets clip no shorter one."""
 
 
-class _Summary(NamedTuple):
+class _SmoothedSums(NamedTuple):
     """Sums and maxima over units. A unit's size is its length times its steepest slope."""
 
     grams: Floats
@@ -44,8 +46,8 @@ class _Summary(NamedTuple):
     longest_row: float
     largest_sizes: Floats
 
-    def merged(self, other: "_Summary") -> "_Summary":
-        return _Summary(
+    def merged(self, other: "_SmoothedSums") -> "_SmoothedSums":
+        return _SmoothedSums(
             self.grams + other.grams,
             self.gradient + other.gradient,
             self.squared_rows + other.squared_rows,
@@ -58,7 +60,7 @@ class _Summary(NamedTuple):
 class SmoothedBand(ConvexBand):
     def __init__(self, problem: LinearProblem, region: Region, alpha: float, side: Side) -> None:
         super().__init__(problem, region, alpha, side, _BOTH if side == "both" else _UPPER)
-        self._frame = frame = Frame(problem, region)
+        self._frame = frame = Coordinates(problem, region)
         if frame.size > MOST_FEATURES:
             raise InputError(
                 f"A band covers at most {MOST_FEATURES:,} features or directions, not "
@@ -68,7 +70,7 @@ class SmoothedBand(ConvexBand):
         chunks = problem.chunks(
             1 if frame.span is None else frame.size * frame.blocks, 2 * frame.size
         )
-        summary = functools.reduce(_Summary.merged, ordered_map(self._summarize, chunks))
+        summary = functools.reduce(_SmoothedSums.merged, ordered_map(self._summarize, chunks))
         self._curvature = curvature.curvature_bound(problem, self._scores_seen(summary.longest_row))
 
         values, self._axes = np.linalg.eigh(summary.grams[0] / n)
@@ -90,7 +92,7 @@ class SmoothedBand(ConvexBand):
         trace = curvature.curvature_trace(problem, self._curvature, frame.copies)
         self._bend_guess = trace * summary.squared_rows / (2 * n * total)
 
-    def _summarize(self, part: LinearProblem) -> _Summary:
+    def _summarize(self, part: LinearProblem) -> _SmoothedSums:
         lines = self._frame.lines(part)
         length, shares = self._frame.row_lengths(lines), part.row_shares()
         slope = part.loss.derivative(part.y, part.scores, 1).reshape(part.n, -1)
@@ -106,7 +108,7 @@ class SmoothedBand(ConvexBand):
         of_long, of_rest = (
             gram if isinstance(gram, np.ndarray) else gram.toarray() for gram in grams
         )
-        return _Summary(
+        return _SmoothedSums(
             np.array([of_long + of_rest, of_long]),
             (part.X.T @ (slope * shares[:, None])).ravel(),
             float(shares @ length**2),
@@ -126,7 +128,9 @@ class SmoothedBand(ConvexBand):
         narrow, wide = priors.variances(single)[order], priors.variances(double)[order]
 
         def prepare(part: LinearProblem) -> Totals:
-            rows = clouds.Rows(part, self._frame, self._axes, self.radius, self._curvature)
+            rows = clouds.PosteriorChunk(
+                part, self._frame, self._axes, self.radius, self._curvature
+            )
             return lambda some: rows.totals(
                 steps[order[some]], narrow[some.start], wide[some.start] if self.two_sided else None
             )

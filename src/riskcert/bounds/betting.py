@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riskcert.base import Floats
 from riskcert.bounds.summary import ORDER, Summary
+from riskcert.core.types import Floats
 
 _ROUNDING = 2.0**-40
 _TERMS = np.arange(1, ORDER + 1)

@@ -3,7 +3,7 @@
 import math
 from typing import TypeVar
 
-from riskcert.base import Floats
+from riskcert.core.types import Floats
 
 Size = TypeVar("Size", float, Floats)
 

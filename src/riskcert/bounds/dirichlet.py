@@ -3,9 +3,10 @@
 import math
 from statistics import NormalDist
 
-from riskcert.base import AssumptionError, round_up
 from riskcert.bounds.dirichlet_tail import Exceedance
 from riskcert.bounds.summary import Summary
+from riskcert.core.errors import AssumptionError
+from riskcert.core.types import round_up
 
 _SLACK = 2e-8  # The search stops once the log tail is this close below log alpha.
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskcert.base import Floats
+from riskcert.core.types import Floats
 
 _STAKES = np.array([1.0, 0.88, 0.75, 0.6, 0.45])
 _CAPS = np.array([1.0, 0.9, 0.8, 0.7, 0.55])

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskcert.base import Floats
 from riskcert.bounds.summary import ORDER, Summary
+from riskcert.core.types import Floats
 
 _DIGITS = 21.0  # Errors are aimed below exp(-_DIGITS) of the result.
 _ROUNDING = 2.0**-46

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from riskcert.base import Floats
+from riskcert.core.types import Floats
 
 CLOSED_SHARE = 0.2
 """The part of a closed guard's level that is spent on the units it has not seen."""

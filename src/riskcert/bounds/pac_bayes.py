@@ -9,8 +9,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from riskcert.base import Floats
 from riskcert.bounds.dirichlet_moments import cubic_coefficient
+from riskcert.core.types import Floats
 
 STAKE = 0.9
 """The largest share of the wealth that one unit can cost (ν). Values beyond it are clipped."""
@@ -45,7 +45,7 @@ class Cut(NamedTuple):
     square: Floats | float = 0.0
 
 
-class Cloud(NamedTuple):
+class GaussianPosterior(NamedTuple):
     """The `length` and `noise` of `Cut`, and the number of entries behind χ."""
 
     length: Floats
@@ -54,7 +54,7 @@ class Cloud(NamedTuple):
 
 
 def smoothed_upper(
-    n: int, sample: Sample, cloud: Cloud, cut: Cut, cost: Floats, bet: Floats
+    n: int, sample: Sample, cloud: GaussianPosterior, cut: Cut, cost: Floats, bet: Floats
 ) -> Floats:
     """An upper bound on the population mean of G, averaged over the noise.
 
@@ -69,7 +69,7 @@ def smoothed_upper(
     return sample.mean + cost / (n * bet) + bet * bend + clipped
 
 
-def likely_bet(n: int, sample: Sample, cloud: Cloud, cut: Cut, cost: Floats) -> Floats:
+def likely_bet(n: int, sample: Sample, cloud: GaussianPosterior, cut: Cut, cost: Floats) -> Floats:
     """About the bet at which `smoothed_upper` is least."""
     reach = cloud.length + cloud.noise * (math.sqrt(cloud.freedom) + 2.5)
     paid = 0.7 * sample.square + cut.square / (4 * STAKE)

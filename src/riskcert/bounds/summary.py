@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from riskcert.base import Floats, InputError
+from riskcert.core.errors import InputError
+from riskcert.core.types import Floats
 
 ORDER = 8
 """The highest power summed."""

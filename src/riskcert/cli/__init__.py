@@ -42,8 +42,8 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _explain(error: BaseException) -> None:
-    from riskcert.base import InputError
     from riskcert.cli.console import in_flags, say
+    from riskcert.core.errors import InputError
 
     if isinstance(error, InputError | OSError | ImportError | MemoryError):
         say(f"Error: {in_flags(str(error) or type(error).__name__)}", sys.stderr)

@@ -6,14 +6,14 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Argument
 
-from riskcert.base import REAL_LINE
 from riskcert.cli import options as o
 from riskcert.cli.console import say
+from riskcert.core.types import REAL_LINE
 from riskcert.data.table import Chunk, Request
-from riskcert.decisions.gate.rows import check_range
-from riskcert.decisions.gate.verdict import describe
+from riskcert.gating.reader import check_range
 from riskcert.io.progress import progress
 from riskcert.io.release import load_release
+from riskcert.report.phrases import describe
 
 
 def apply(

@@ -4,7 +4,7 @@ import re
 import sys
 from typing import TextIO
 
-from riskcert.base import printable
+from riskcert.core.text import printable
 
 _FLAGS = {
     "y": "--target",

@@ -9,7 +9,7 @@ import numpy as np
 from riskcert.cli import FAILURE, run
 from riskcert.cli import options as o
 from riskcert.cli.console import say
-from riskcert.io.atomic import atomic_write
+from riskcert.core.atomic import atomic_write
 
 _CANDIDATES = ("retrained", "forest", "broken")
 

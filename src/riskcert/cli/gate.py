@@ -5,15 +5,15 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from riskcert.base import InputError
 from riskcert.cli import Retained
 from riskcert.cli import options as o
 from riskcert.cli.console import in_flags, say
+from riskcert.core.errors import InputError
+from riskcert.core.json_text import to_json
 from riskcert.data.table import Table
-from riskcert.decisions.gate.procedure import gate_table
-from riskcert.decisions.gate.result import PredictionDecision
-from riskcert.decisions.gate.settings import Settings
-from riskcert.io.json_text import to_json
+from riskcert.gating.decision import PredictionDecision
+from riskcert.gating.gate_table import gate_table
+from riskcert.gating.settings import Settings
 from riskcert.io.progress import progress
 from riskcert.io.release import Origin, save_release
 from riskcert.report.html import figure_of, write_page
@@ -97,7 +97,7 @@ def gate(
         )
     ledger = None
     if ledger_file is not None:
-        from riskcert.io.ledger.gating import Ledger
+        from riskcert.ledger.ledger import Ledger
 
         ledger = Ledger(ledger_file, blind=blind)
         settings = ledger.checked(columns, settings, id_column, holdout)

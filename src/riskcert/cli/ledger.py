@@ -5,14 +5,16 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
-from riskcert.base import InputError, printable
 from riskcert.cli import options as o
 from riskcert.cli.console import say
-from riskcert.decisions.gate.verdict import Listing, describe
-from riskcert.io.json_text import to_json
+from riskcert.core.errors import InputError
+from riskcert.core.json_text import to_json
+from riskcert.core.text import printable
+from riskcert.core.verdict import Listing
+from riskcert.report.phrases import describe
 
 if TYPE_CHECKING:
-    from riskcert.decisions.reuse import Account, Attempt
+    from riskcert.ledger.accounts import Account, Attempt
 
 
 def ledger(
@@ -20,7 +22,7 @@ def ledger(
     as_json: o.Json = False,
 ) -> None:
     """Show what each holdout has spent, what is left, and when fresh data is due."""
-    from riskcert.io.ledger.gating import Ledger
+    from riskcert.ledger.ledger import Ledger
 
     if not file.exists():
         raise InputError(f"There is no ledger {file}. `riskcert gate --ledger {file}` starts one.")

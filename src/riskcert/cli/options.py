@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from riskcert.base import InputError
-from riskcert.decisions.gate.settings import Columns
-from riskcert.losses import NAMES
+from riskcert.core.errors import InputError
+from riskcert.data.columns import Columns
+from riskcert.metrics.losses import NAMES
 
 
 def in_panel(panel: str, *flags: str, help: str, metavar: str | None = None) -> Any:

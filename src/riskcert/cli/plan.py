@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Annotated
 
-from riskcert.base import InputError
 from riskcert.cli import options as o
 from riskcert.cli.console import in_flags, say
 from riskcert.cli.gate import Report
-from riskcert.decisions.gate.settings import Settings
-from riskcert.io.atomic import atomic_write
-from riskcert.io.json_text import to_json
+from riskcert.core.atomic import atomic_write
+from riskcert.core.errors import InputError
+from riskcert.core.json_text import to_json
+from riskcert.gating.settings import Settings
 from riskcert.io.progress import progress
 from riskcert.report.html import write_page
 
@@ -51,7 +51,7 @@ def plan(
 
     Covers the candidate as it is, behind the guard, and as a blend. Exits 0, or 2 on an error.
     """
-    from riskcert.decisions.plan.procedure import plan_table
+    from riskcert.gating.planning.plan import plan_table
     from riskcert.io.tables import open_table
 
     columns = o.columns_of(target, incumbent, candidates, group, slices, weight)

@@ -9,7 +9,7 @@ import typer
 from riskcert.cli.console import say
 
 if TYPE_CHECKING:
-    from riskcert.experiments.calibrated import Runs
+    from riskcert.paper.experiment.calibrated import Runs
 
 DEFAULT_FOLDER = Path("riskcert-figures")
 
@@ -32,7 +32,7 @@ def reproduce(
     ] = False,
 ) -> None:
     """Rerun the paper's experiment, and show what its data give at a true 5% level."""
-    from riskcert.experiments import calibrated
+    from riskcert.paper.experiment import calibrated
 
     whole = batch_size is None
     shown = calibrated.TABLE_BATCH_SIZE if batch_size is None else batch_size
@@ -43,7 +43,7 @@ def reproduce(
     results = calibrated.sweep(calibrated.BATCH_SIZES if whole else [shown], seeds)
     valid = {}
     if whole:
-        from riskcert.experiments import true_level
+        from riskcert.paper.experiment import true_level
 
         valid = true_level.measure(seeds)
     (_print_json if as_json else _print_tables)(results, shown, valid)
@@ -53,8 +53,8 @@ def reproduce(
 
 
 def _print_json(results: "dict[int, Runs]", shown: int, valid: dict[str, Any]) -> None:
-    from riskcert.experiments.hinge_task import over_seeds
-    from riskcert.io.json_text import to_json
+    from riskcert.core.json_text import to_json
+    from riskcert.paper.experiment.hinge_task import over_seeds
 
     def means(measures: dict[str, Any]) -> dict[str, float]:
         return {key: float(values.mean()) for key, values in measures.items()}
@@ -72,7 +72,7 @@ def _print_tables(results: "dict[int, Runs]", shown: int, valid: dict[str, Any])
     from rich.console import Console
     from rich.table import Table
 
-    from riskcert.experiments import tables
+    from riskcert.paper.experiment import tables
 
     parts = [tables.comparison(results[shown], shown), tables.READING, tables.WARNING]
     if valid:
@@ -80,7 +80,7 @@ def _print_tables(results: "dict[int, Runs]", shown: int, valid: dict[str, Any])
     console = Console(highlight=False, markup=False, color_system=None)
     for part in parts:
         renderable: Any = part
-        if isinstance(part, tables.Table):
+        if isinstance(part, tables.ResultTable):
             table = Table(
                 *part.header, title=part.title, box=box.SIMPLE, padding=0, title_justify="left"
             )
@@ -93,7 +93,7 @@ def _print_tables(results: "dict[int, Runs]", shown: int, valid: dict[str, Any])
 
 
 def _save_figures(results: "dict[int, Runs]", shown: int, folder: Path) -> list[str]:
-    from riskcert.experiments import figures
+    from riskcert.paper.experiment import figures
 
     drawn = {
         folder / "figure1.png": figures.batch_size_sweep(results),

@@ -7,17 +7,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument
 
-from riskcert.base import InputError, check_positive
 from riskcert.cli import options as o
 from riskcert.cli.console import say
 from riskcert.cli.gate import Markdown, Out, Report, announce, write_outputs
-from riskcert.decisions.gate.verdict import interval_cells
+from riskcert.core.arguments import check_positive
+from riskcert.core.errors import InputError
 from riskcert.io.progress import progress
 from riskcert.io.release import Origin
+from riskcert.report.phrases import interval_cells
 
 if TYPE_CHECKING:
-    from riskcert.decisions.watch.stream import Watch
     from riskcert.io.log.catching_up import CaughtUp, Log
+    from riskcert.watching.watch import Watch
 
 
 def _log_option(flag: str, help: str, metavar: str | None = None) -> Any:
@@ -84,8 +85,8 @@ def watch(
 
     Exits 0 for "better", 1 for "worse" or "undecided", and 2 if anything went wrong.
     """
-    from riskcert.decisions.watch.stream import BURN_IN, Watch
     from riskcert.io.log.catching_up import Log
+    from riskcert.watching.watch import BURN_IN, Watch
 
     check_positive(every, "--every")
     if follow and complete:

@@ -11,7 +11,7 @@ import numpy as np
 from dask.dataframe.dask_expr._expr import are_co_aligned
 from dask.delayed import delayed
 
-from riskcert.base import InputError
+from riskcert.core.errors import InputError
 from riskcert.data.arrays import as_column, check_aligned
 
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from riskcert.base import InputError
+from riskcert.core.errors import InputError
 from riskcert.data.parallel import WORKERS
 
 if TYPE_CHECKING:

@@ -10,9 +10,9 @@ import pandas as pd
 from dask.base import is_dask_collection
 from dask.delayed import delayed
 
-from riskcert.base import InputError
+from riskcert.core.errors import InputError
 from riskcert.dask.blocks import Aligned, split
-from riskcert.decisions.gate.release import Release
+from riskcert.gating.release import Release
 
 _INCUMBENT, _WEIGHT = "incumbent", "sample_weight"
 

@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 from dask.delayed import delayed
 
-from riskcert.base import Floats, InputError
+from riskcert.core.errors import InputError
+from riskcert.core.types import Floats
 from riskcert.dask.blocks import Aligned, split
 from riskcert.data.arrays import ArrayTable, as_numbers, headers
 from riskcert.data.labels import factorize

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from riskcert.base import Floats, InputError, Ints
+from riskcert.core.errors import InputError
+from riskcert.core.types import Floats, Ints
 from riskcert.data.labels import coded, factorize
 from riskcert.data.parallel import ordered_map
 from riskcert.data.table import CHUNK_ROWS, Chunk, Labels, Request, T

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from riskcert.base import Ints
+from riskcert.core.types import Ints
 from riskcert.data.table import Chunk, Labels, Request, Table
 
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riskcert.base import InputError, Ints
+from riskcert.core.errors import InputError
+from riskcert.core.types import Ints
 from riskcert.data.table import Labels
 
 _TRUTH = {"false": "0", "true": "1"}

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeVar
 
-from riskcert.base import Floats, Ints
+from riskcert.core.types import Floats, Ints
 
 T = TypeVar("T")
 

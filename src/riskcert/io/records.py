@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import riskcert
-from riskcert.base import InputError
-from riskcert.io.atomic import atomic_write
+from riskcert.core.atomic import atomic_write
+from riskcert.core.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from riskcert.base import InputError, Interval
-from riskcert.decisions.gate.release import Guard, Release
-from riskcert.decisions.gate.result import PredictionDecision
-from riskcert.io.json_text import to_json
+from riskcert.core.errors import InputError
+from riskcert.core.json_text import to_json
+from riskcert.core.types import Interval
+from riskcert.gating.decision import PredictionDecision
+from riskcert.gating.release import Guard, Release
 from riskcert.io.records import Format, write_line
-from riskcert.losses import Loss, as_loss
+from riskcert.metrics.losses import Loss, as_loss
 
 _FORMAT = Format(
     "riskcert-release", 1, "is not a release file. Write one with `riskcert gate --out`."

@@ -15,18 +15,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from riskcert.base import Interval
 from riskcert.bounds.betting import Bets
+from riskcert.core.types import Interval
+from riskcert.data.columns import Columns
 from riskcert.data.labels import canonical
-from riskcert.decisions.gate.lattice import Update
-from riskcert.decisions.gate.settings import Columns, Settings
-from riskcert.decisions.watch.account import Account
-from riskcert.decisions.watch.book import Book
-from riskcert.decisions.watch.design import Design
-from riskcert.decisions.watch.means import Means
-from riskcert.decisions.watch.reading import Reading
-from riskcert.decisions.watch.repeats import Memory
-from riskcert.losses import as_loss
+from riskcert.gating.lattice import Update
+from riskcert.gating.settings import Settings
+from riskcert.metrics.losses import as_loss
+from riskcert.watching.design import WatchDesign
+from riskcert.watching.evidence import WatchEvidence
+from riskcert.watching.means import MeanSequences
+from riskcert.watching.reading import Reading
+from riskcert.watching.repeats import SeenUnits
+from riskcert.watching.scope import ScopeEvidence
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,7 +126,7 @@ MARKS = _pairs(
     ),
 )
 _MEANS = _record(
-    Means,
+    MeanSequences,
     low=_FLOATS,
     origin=_FLOATS,
     high=_FLOATS,
@@ -135,7 +136,7 @@ _MEANS = _record(
     upward=_FLOATS,
 )
 _ACCOUNT = _record(
-    Account,
+    ScopeEvidence,
     rows=_COUNT,
     units=_COUNT,
     incumbent_total=_NUMBER,
@@ -148,7 +149,7 @@ _ACCOUNT = _record(
     best_upper=_FLOATS,
 )
 _DESIGN = _record(
-    Design,
+    WatchDesign,
     updates=_each(_record(Update, ray=_each(_each(_COUNT)), sixteenths=("steps", _COUNT))),
     shares=_FLOATS,
     ranges=_each(_record(Interval, low=_NUMBER, high=_NUMBER)),
@@ -179,14 +180,14 @@ STATE = _record(
         moments=_FLOATS,
         spellings=_pairs(_TEXTS, _COUNT),
     ),
-    memory=_record(Memory, groups=_WORDS, ids=_WORDS, contents=_WORDS),
+    memory=_record(SeenUnits, groups=_WORDS, ids=_WORDS, contents=_WORDS),
     rows=_COUNT,
     copies=_COUNT,
     burnt=_COUNT,
     differing=_COUNT,
     limits=_NUMBERS,
     book=_record(
-        Book,
+        WatchEvidence,
         design=_DESIGN,
         overall=_ACCOUNT,
         slices=_pairs(_TEXTS, _ACCOUNT),

@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from riskcert.base import InputError
-from riskcert.decisions.watch.state import State
-from riskcert.decisions.watch.stream import Watch
+from riskcert.core.errors import InputError
 from riskcert.io.records import Format, write_line
 from riskcert.io.watch_format import MARKS, SETTINGS, STATE, Mark
-from riskcert.losses import Loss
+from riskcert.metrics.losses import Loss
+from riskcert.watching.state import WatchState
+from riskcert.watching.watch import Watch
 
 _FORMAT = Format(
     "riskcert-watch", 1, "is not a whole state file of a watch. Name one, or a new file."
@@ -58,7 +58,7 @@ def read_state(
         )
     watch = Watch(**vars(settings), burn_in=content["burn_in"])
     if parts := STATE.read(content["state"]):
-        watch.state = State(settings=watch.settings, burn_in=watch.burn_in, **parts)
+        watch.state = WatchState(settings=watch.settings, burn_in=watch.burn_in, **parts)
     return watch, MARKS.read(content["marks"])
 
 

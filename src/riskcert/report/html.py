@@ -8,10 +8,10 @@ from importlib.resources import files
 from typing import TYPE_CHECKING, Protocol
 
 import riskcert
-from riskcert.base import printable
-from riskcert.decisions.blind import BlindDecision
-from riskcert.decisions.gate.verdict import Verdict
-from riskcert.io.atomic import atomic_write
+from riskcert.core.atomic import atomic_write
+from riskcert.core.text import printable
+from riskcert.core.verdict import Verdict
+from riskcert.ledger.blind import BlindDecision
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Sequence
 
 import riskcert
-from riskcert.base import printable
-from riskcert.decisions.gate.verdict import Listing, Verdict
-from riskcert.io.atomic import atomic_write
+from riskcert.core.atomic import atomic_write
+from riskcert.core.text import printable
+from riskcert.core.verdict import Listing, Verdict
 from riskcert.report.html import Reportable
 
 MOST_ROWS = 60

@@ -11,8 +11,9 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
-from riskcert.base import Floats, InputError, Ints
-from riskcert.losses import Loss, as_loss
+from riskcert.core.errors import InputError
+from riskcert.core.types import Floats, Ints
+from riskcert.metrics.losses import Loss, as_loss
 from riskcert.sklearn.linear import LinearModel, probabilities
 from riskcert.sklearn.update import SafeUpdate
 

@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from riskcert.base import Floats
+from riskcert.core.types import Floats
 
 
 @dataclass(frozen=True)

@@ -16,15 +16,17 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from riskcert.bands.inputs import group_codes
 from riskcert.bands.linear import LinearProblem
-from riskcert.base import Floats, InputError, Ints, check_alpha, check_positive
+from riskcert.bands.regions import Ball
+from riskcert.core.arguments import check_alpha, check_positive
+from riskcert.core.decision import Decision
+from riskcert.core.errors import InputError
+from riskcert.core.types import Floats, Ints
 from riskcert.data.arrays import check_aligned
-from riskcert.decisions.decision import Decision
-from riskcert.decisions.gate.arrays import gate
-from riskcert.decisions.step.shuffle import shuffler
-from riskcert.decisions.step.single import safe_step
-from riskcert.losses import Loss, as_loss
-from riskcert.regions import Ball
+from riskcert.gating.gate import gate
+from riskcert.metrics.losses import Loss, as_loss
 from riskcert.sklearn.linear import LinearModel
+from riskcert.steps.safe_step import safe_step
+from riskcert.steps.shuffle import shuffler
 
 _NO_LIMIT = 1e100
 
@@ -195,7 +197,7 @@ class SafeUpdate(MetaEstimatorMixin, BaseEstimator, ABC):
         return self._default() if model is None else model
 
     def _nothing_to_certify(self) -> Decision:
-        bounds = {"lower": -math.inf, "estimate": 0.0, "upper": math.inf}
+        bounds: dict[str, Any] = {"lower": -math.inf, "estimate": 0.0, "upper": math.inf}
         return Decision(
             released=False, **bounds, alpha=self.alpha, margin=self.margin, n=0, assumptions=()
         )

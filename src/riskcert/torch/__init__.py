@@ -10,11 +10,11 @@ except ModuleNotFoundError as error:
         name=error.name,
     ) from error
 
+from riskcert.torch.certify_merge import certify_merge
+from riskcert.torch.decision import MergeDecision
 from riskcert.torch.fine_tunes import Delta, Lora
 from riskcert.torch.jets import AutogradLoss, AutogradProblem
 from riskcert.torch.last_layer import LastLayerDecision, certify_last_layer, last_layer_problem
-from riskcert.torch.merge import certify_merge
-from riskcert.torch.result import MergeDecision
 
 __all__ = [
     "AutogradLoss",

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from riskcert.base import Floats, InputError, Ints
+from riskcert.core.errors import InputError
+from riskcert.core.types import Floats, Ints
 from riskcert.data.arrays import check_aligned
 
 IGNORED = -100

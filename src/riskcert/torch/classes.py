@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from riskcert.base import InputError
+from riskcert.core.errors import InputError
 from riskcert.torch.batches import IGNORED
 
 _TELLING_ROWS = 30

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from riskcert.base import InputError
+from riskcert.core.errors import InputError
 from riskcert.torch.batches import Forward, as_floats, logits_of
 from riskcert.torch.holdout import Holdout
 from riskcert.torch.workbench import Report, outputs

@@ -14,7 +14,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from riskcert.base import InputError, check_finite
+from riskcert.core.arguments import check_finite
+from riskcert.core.errors import InputError
 
 Source = nn.Module | Mapping[str, Any] | str | os.PathLike[str]
 

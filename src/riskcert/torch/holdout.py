@@ -24,8 +24,9 @@ from torch.utils.data import (
     default_collate,
 )
 
-from riskcert.base import AssumptionError, InputError, Ints, Seed
-from riskcert.decisions.step.shuffle import shuffler
+from riskcert.core.errors import AssumptionError, InputError
+from riskcert.core.types import Ints, Seed
+from riskcert.steps.shuffle import shuffler
 from riskcert.torch.batches import as_tensors, batch_rows, map_tensors, take_rows, tensors
 from riskcert.torch.workbench import Report
 

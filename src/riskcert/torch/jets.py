@@ -14,9 +14,10 @@ import torch
 from torch import Tensor
 from torch.func import grad, jvp, vmap
 
-from riskcert.bands.paper.problem import Limits, LocalProblem
-from riskcert.base import AssumptionError, Floats, InputError, Interval, Ints
-from riskcert.losses.base import Loss, Targets
+from riskcert.core.errors import AssumptionError, InputError
+from riskcert.core.types import Floats, Interval, Ints
+from riskcert.metrics.losses.base import Loss, Targets
+from riskcert.paper.certificates.problem import Limits, LocalProblem
 from riskcert.torch.batches import as_tensors
 
 _ROUNDING = 1e-9

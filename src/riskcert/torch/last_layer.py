@@ -10,12 +10,13 @@ import torch
 from torch import Tensor, nn
 
 from riskcert.bands.linear import LinearProblem
-from riskcert.base import Floats, Seed, check_positive
-from riskcert.decisions.step.envelope import Envelope
-from riskcert.decisions.step.result import StepDecision
-from riskcert.decisions.step.single import safe_step
-from riskcert.losses import Loss, as_loss
-from riskcert.regions import Ball, Region
+from riskcert.bands.regions import Ball, Region
+from riskcert.core.arguments import check_positive
+from riskcert.core.types import Floats, Seed
+from riskcert.metrics.losses import Loss, as_loss
+from riskcert.steps.decision import StepDecision
+from riskcert.steps.envelope import Envelope
+from riskcert.steps.safe_step import safe_step
 from riskcert.torch.batches import Forward, as_floats, standard_forward
 from riskcert.torch.features import WideLinear, find_layer, read_features
 from riskcert.torch.holdout import as_holdout

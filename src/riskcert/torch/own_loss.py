@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from riskcert.base import Floats, InputError
+from riskcert.core.errors import InputError
+from riskcert.core.types import Floats
 from riskcert.torch.batches import IGNORED, as_floats, tensors
 from riskcert.torch.classes import squeezed
 

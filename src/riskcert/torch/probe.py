@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from riskcert.base import AssumptionError, Floats, InputError
+from riskcert.core.errors import AssumptionError, InputError
+from riskcert.core.types import Floats
 from riskcert.torch.batches import Forward, as_floats, batch_rows, take_rows, tensors
 from riskcert.torch.holdout import Holdout
 from riskcert.torch.workbench import outputs, own_randomness

@@ -10,8 +10,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from riskcert.base import Floats
 from riskcert.bounds.dirichlet import rough_radius
+from riskcert.core.types import Floats
 
 Weights = tuple[float, ...]
 Parts = tuple[int, ...]
@@ -26,7 +26,7 @@ _CLEAR = 2.0  # Standard errors.
 
 
 @dataclass(kw_only=True)
-class Search:
+class MergeSearch:
     """`changes` gives each search unit's change in the loss and in its guide: shape (2, units).
 
     The chosen merge will face `certifying` units at level `alpha`, with changes up to `width`.

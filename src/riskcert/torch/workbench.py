@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from riskcert.base import AssumptionError, InputError
+from riskcert.core.errors import AssumptionError, InputError
 from riskcert.io.progress import progress as terminal_progress
 from riskcert.torch.batches import Forward, device_of, to_model
 from riskcert.torch.fine_tunes import FineTune, Layout

@@ -10,16 +10,16 @@ from pathlib import Path
 
 import numpy as np
 
-from riskcert.base import InputError
-from riskcert.decisions.gate.settings import Columns
-from riskcert.decisions.watch.result import WatchDecision
-from riskcert.decisions.watch.stream import Watch
+from riskcert.core.errors import InputError
+from riskcert.data.columns import Columns
 from riskcert.io.log import counting
 from riskcert.io.log.tails import Tail, stamp_of, tail_of
 from riskcert.io.tables import FileTable, Progress, open_table
 from riskcert.io.tables.fingerprint import Words
 from riskcert.io.tables.paths import list_files
 from riskcert.io.watch_format import Mark
+from riskcert.watching.decision import WatchDecision
+from riskcert.watching.watch import Watch
 
 _COPIES = {"CSV": "rows.csv", "JSON Lines": "rows.jsonl", "Parquet": "rows.parquet"}
 _PAUSE, _TRIES = 0.5, 120

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from riskcert.base import InputError
-from riskcert.decisions.watch.stream import Watch
+from riskcert.core.errors import InputError
 from riskcert.io.log.catching_up import CaughtUp, Log
 from riskcert.io.tables import Progress
 from riskcert.io.watch_format import SETTINGS
 from riskcert.io.watch_state import read_state, save_watch
+from riskcert.watching.watch import Watch
 
 
 def resume(log: Log, new: Watch, path: Path, progress: Progress) -> CaughtUp:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from riskcert.base import InputError
+from riskcert.core.errors import InputError
 
 BLOCK_BYTES = 1 << 23
 _HEAD_BYTES = 1 << 20

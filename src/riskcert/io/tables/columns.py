@@ -6,7 +6,7 @@ from functools import cached_property
 
 import polars as pl
 
-from riskcert.base import InputError
+from riskcert.core.errors import InputError
 from riskcert.io.tables.base import Piece, first
 from riskcert.io.tables.notation import Style, parse
 from riskcert.io.tables.source import Places, Source
@@ -53,7 +53,7 @@ def _is_text(dtype: pl.DataType) -> bool:
 
 
 @dataclass(frozen=True)
-class Numbers:
+class NumberReader:
     """Reads a column as numbers: one a row, or an array of `width`.
 
     `styles` holds the notation of each stored column, used where that is text.
@@ -87,7 +87,7 @@ class Numbers:
 
 
 @dataclass(frozen=True)
-class Labels:
+class LabelReader:
     """Reads a column as ids or labels: text in one spelling, or the cheaper `dtype` it has."""
 
     places: Places
@@ -154,7 +154,7 @@ class Column:
                 )
         return pairs
 
-    def numbers(self) -> Numbers:
+    def numbers(self) -> NumberReader:
         """The reader of the column's numbers. Raises unless every cell has one meaning."""
         for key in self.keys:
             types = self.source.types[key]
@@ -171,9 +171,9 @@ class Column:
         if self.classes and "list" in styles:
             key = self.keys[styles.index("list")]
             raise InputError(f"Column {_name(key)!r} holds lists. Name it without a pattern.")
-        return Numbers(self.source.places, self.keys, styles, self.width)
+        return NumberReader(self.source.places, self.keys, styles, self.width)
 
-    def labels(self) -> Labels:
+    def labels(self) -> LabelReader:
         if self.classes or any(dtype.is_nested() for dtype in self.types):
             raise InputError(
                 f"Column {_name(self.keys[0])!r} of {self.source} holds several values in each "
@@ -182,7 +182,7 @@ class Column:
         dtype, *others = set(self.types)
         if others or dtype.is_decimal() or dtype in _WIDE or not _is_numeric(dtype):
             dtype = pl.Int64() if self.integers else pl.String()
-        return Labels(self.source.places, (self.keys[0],), dtype)
+        return LabelReader(self.source.places, (self.keys[0],), dtype)
 
 
 @dataclass(frozen=True)
@@ -190,7 +190,7 @@ class Converted:
     """A piece with more columns, which `readers` make from its own."""
 
     piece: Piece
-    readers: Mapping[str, Numbers | Labels]
+    readers: Mapping[str, NumberReader | LabelReader]
 
     def read(self, columns: Sequence[str]) -> pl.DataFrame:
         needs = [self.readers[key].keys if key in self.readers else (key,) for key in columns]

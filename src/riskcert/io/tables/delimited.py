@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from riskcert.base import InputError, Ints
+from riskcert.core.errors import InputError
+from riskcert.core.types import Ints
 from riskcert.io.tables.base import PLACE, File
 from riskcert.io.tables.blocks import Block, TextFile
 from riskcert.io.tables.names import HEADER_ROWS, find_header, header_names

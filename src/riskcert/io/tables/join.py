@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from riskcert.base import InputError
+from riskcert.core.errors import InputError
 from riskcert.data.parallel import ordered_map
 from riskcert.io.tables.base import Held, Piece, Progress, counter
 from riskcert.io.tables.columns import Column, Converted

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from riskcert.base import InputError
+from riskcert.core.errors import InputError
 from riskcert.io.tables.base import PLACE, File, reason
 from riskcert.io.tables.blocks import Block, TextFile
 from riskcert.io.tables.names import HEADER_ROWS

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from riskcert.base import InputError
+from riskcert.core.errors import InputError
 
 HEADER_ROWS = 200
 """How far down a file the header may stand."""

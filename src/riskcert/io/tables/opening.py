@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from riskcert.base import InputError
+from riskcert.core.errors import InputError
 from riskcert.io.tables.base import Progress
 from riskcert.io.tables.columns import check_complete
 from riskcert.io.tables.join import check_unique, join

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from riskcert.base import InputError
+from riskcert.core.errors import InputError
 from riskcert.data.table import CHUNK_ROWS
 from riskcert.io.tables.base import PLACE, File, reason
 

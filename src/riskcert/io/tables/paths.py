@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
-from riskcert.base import InputError
+from riskcert.core.errors import InputError
 
 FORMATS = {
     **dict.fromkeys([".parquet", ".pq", ".parq"], "Parquet"),
@@ -18,7 +18,7 @@ _IF_NAMED = {".txt": "CSV", ".dat": "CSV", "": "CSV", ".json": "JSON Lines"}
 
 
 @dataclass(frozen=True)
-class Listing:
+class FileList:
     """The files of one source. `name` is its NAME if `named`, and otherwise its stem.
 
     `column` holds its predictions, if the user said so.
@@ -46,7 +46,7 @@ class Listing:
         return self.folder is not None and new.match(str(source.resolve()))
 
 
-def list_files(source: str) -> Listing:
+def list_files(source: str) -> FileList:
     """The files of `PATH`, `NAME=PATH` or `NAME=PATH:COLUMN`; PATH is a file, folder or glob."""
     name, text, column = "", source, None
     if "=" in source and not _matches(source):
@@ -73,7 +73,7 @@ def list_files(source: str) -> Listing:
         )
     stem = path.stem if folder is None else folder.resolve().name
     (format,) = formats
-    return Listing(text, name or stem, bool(name), column, format, tuple(paths), folder)
+    return FileList(text, name or stem, bool(name), column, format, tuple(paths), folder)
 
 
 def _expand(text: str) -> Path:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 
-from riskcert.base import InputError
+from riskcert.core.errors import InputError
 from riskcert.io.tables.columns import Column
 from riskcert.io.tables.names import classes, find, fold, is_unnamed, listed
 from riskcert.io.tables.source import Source

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from riskcert.base import InputError
+from riskcert.core.errors import InputError
 from riskcert.io.tables.spelling import spelled
 
 Sink = Callable[[Iterator[pl.DataFrame], BinaryIO], None]

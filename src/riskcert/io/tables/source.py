@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from riskcert.base import InputError
+from riskcert.core.errors import InputError
 from riskcert.data.parallel import ordered_map
 from riskcert.io.tables import notation
 from riskcert.io.tables.base import PLACE, File, Held, Piece, Progress
@@ -15,7 +15,7 @@ from riskcert.io.tables.jsonlines import open_json_lines
 from riskcert.io.tables.names import find
 from riskcert.io.tables.notation import Notation, Survey
 from riskcert.io.tables.parquet import open_parquet
-from riskcert.io.tables.paths import Listing
+from riskcert.io.tables.paths import FileList
 
 SMALL_CELLS = 1 << 22
 """A source is kept in memory if it has no more used cells than this, in a file of modest size."""
@@ -72,7 +72,7 @@ class FilePiece:
 class Source:
     """Opened files. Their columns have keys that no other source's columns share."""
 
-    def __init__(self, listing: Listing, number: int, wanted: Sequence[str]) -> None:
+    def __init__(self, listing: FileList, number: int, wanted: Sequence[str]) -> None:
         self.listing = listing
         if listing.named:
             wanted = [listing.column or name if name == listing.name else name for name in wanted]

@@ -11,7 +11,7 @@ from typing import IO, TypeVar
 
 import polars as pl
 
-from riskcert.base import InputError
+from riskcert.core.errors import InputError
 from riskcert.data.parallel import ordered_map
 from riskcert.io.tables.base import Held, Piece
 from riskcert.io.tables.spelling import spelled

@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from riskcert.base import InputError
+from riskcert.core.errors import InputError
 from riskcert.data.parallel import ordered_map
 from riskcert.data.table import Chunk, Request
 from riskcert.io.tables.base import Piece, Progress, counter
 from riskcert.io.tables.chunks import LABEL, NUMBER, Chunker, Summarizer, in_groups
-from riskcert.io.tables.columns import Column, Converted, Labels, Numbers
+from riskcert.io.tables.columns import Column, Converted, LabelReader, NumberReader
 from riskcert.io.tables.fingerprint import Hasher, digest
 from riskcert.io.tables.source import Source
 from riskcert.io.tables.store import Store, bucket_count, by_hash, scatter
@@ -42,7 +42,9 @@ class FileTable:
         self.paths: list[Path] = [path for source in sources for path in source.listing.paths]
         self._places = tuple(source.places for source in sources)
         self._map: Mapper = ordered_map
-        self._staged: dict[str | None, tuple[dict[str, Numbers | Labels], list[Piece]]] = {}
+        self._staged: dict[
+            str | None, tuple[dict[str, NumberReader | LabelReader], list[Piece]]
+        ] = {}
 
     def is_numeric(self, column: str) -> bool:
         return self._column(column).is_numeric()
@@ -78,10 +80,10 @@ class FileTable:
     def chunker(self, request: Request) -> Chunker:
         return Chunker(request, self._places)
 
-    def readers(self, request: Request) -> dict[str, Numbers | Labels]:
+    def readers(self, request: Request) -> dict[str, NumberReader | LabelReader]:
         """What converts the stored columns to those of `request`."""
         labels = [*request.labels, *([] if request.group is None else [request.group])]
-        readers: dict[str, Numbers | Labels] = {}
+        readers: dict[str, NumberReader | LabelReader] = {}
         readers |= {NUMBER + name: self._column(name).numbers() for name in request.numbers}
         return readers | {LABEL + name: self._column(name).labels() for name in labels}
 
@@ -110,7 +112,9 @@ class FileTable:
             self._staged[group] = readers, self._stage(readers, group)
         return self._staged[group][1]
 
-    def _stage(self, readers: dict[str, Numbers | Labels], group: str | None) -> list[Piece]:
+    def _stage(
+        self, readers: dict[str, NumberReader | LabelReader], group: str | None
+    ) -> list[Piece]:
         columns = [*readers, *(places.key for places in self._places)]
         pieces, store = [Converted(piece, readers) for piece in self.pieces], Store()
         advance = counter(self.progress, "Grouping" if group else "Parsing", self.rows)

@@ -8,7 +8,7 @@ from pathlib import Path
 import fastexcel
 import polars as pl
 
-from riskcert.base import InputError
+from riskcert.core.errors import InputError
 from riskcert.data.parallel import ordered_map
 from riskcert.io.tables.base import PLACE, File, Held, reason
 from riskcert.io.tables.names import HEADER_ROWS, find_header, header_names, listed

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from riskcert.base import InputError
+from riskcert.core.atomic import atomic_write
+from riskcert.core.errors import InputError
 from riskcert.data.parallel import ordered_map
 from riskcert.data.table import Chunk, Request
-from riskcert.io.atomic import atomic_write
 from riskcert.io.tables.base import Piece, counter, reason
 from riskcert.io.tables.columns import Converted
 from riskcert.io.tables.copying import first_source, other_sources

@@ -1,0 +1,1 @@
+"""What every layer shares: errors, criteria, decisions and the division of alpha."""

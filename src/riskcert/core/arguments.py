@@ -1,0 +1,38 @@
+"""Checks of plain arguments, which every entry point shares."""
+
+import math
+from collections.abc import Sequence
+
+from riskcert.core.errors import InputError
+from riskcert.core.types import REAL_LINE, Interval
+
+
+def as_interval(ends: Sequence[float] | None, name: str) -> Interval:
+    """The interval a caller declared as `name`; None declares nothing."""
+    if ends is None:
+        return REAL_LINE
+    try:
+        low, high = (float(end) for end in ends)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be two numbers (low, high), not {ends!r}.") from None
+    if not low < high:
+        raise InputError(f"{name} must have low < high, not ({low:g}, {high:g}).")
+    return Interval(low, high)
+
+
+def check_alpha(alpha: float) -> None:
+    if not 0 < alpha < 1:
+        raise InputError(
+            f"alpha is the probability that the guarantee fails, so it must lie strictly between "
+            f"0 and 1, not {alpha!r}. For 95% confidence use 0.05."
+        )
+
+
+def check_positive(value: float, name: str) -> None:
+    if not 0 < value < math.inf:
+        raise InputError(f"{name} must be a positive, finite number, not {value!r}.")
+
+
+def check_finite(value: float, name: str) -> None:
+    if not math.isfinite(value):
+        raise InputError(f"{name} must be a finite number, not {value!r}.")

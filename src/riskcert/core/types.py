@@ -1,0 +1,48 @@
+"""Array types, intervals and outward rounding."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Bools = NDArray[np.bool_]
+Seed = int | np.random.Generator | None
+
+
+class Interval(NamedTuple):
+    """A closed interval; either end may be infinite."""
+
+    low: float
+    high: float
+
+    @property
+    def width(self) -> float:
+        return self.high - self.low
+
+    @property
+    def magnitude(self) -> float:
+        return max(abs(self.low), abs(self.high))
+
+    @property
+    def finite(self) -> bool:
+        return math.isfinite(self.width)
+
+    def __and__(self, other: "Interval") -> "Interval":
+        return Interval(max(self.low, other.low), min(self.high, other.high))
+
+    def __neg__(self) -> "Interval":
+        return Interval(-self.high, -self.low)
+
+    def __str__(self) -> str:
+        return f"[{self.low:g}, {self.high:g}]"
+
+
+REAL_LINE = Interval(-math.inf, math.inf)
+
+
+def round_up(value: float, scale: float = 0.0) -> float:
+    """`value` moved up past the rounding error of arithmetic on numbers of size `scale`."""
+    return value + 2.0**-40 * (abs(value) + scale)

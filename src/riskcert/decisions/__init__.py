@@ -1,1 +1,0 @@
-"""Which update to release, if any."""

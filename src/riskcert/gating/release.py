@@ -1,0 +1,121 @@
+"""The predictor that a gate certifies: a blend of models, perhaps behind a guard."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from riskcert.bounds.guard import coarse
+from riskcert.core.errors import InputError
+from riskcert.core.types import REAL_LINE, Floats, Interval
+from riskcert.data.arrays import as_column, as_numbers, check_aligned
+from riskcert.gating.reader import Locate, check_range, checked_predictions
+from riskcert.metrics.losses import Loss
+
+
+@dataclass(frozen=True)
+class Guard:
+    """The update serves a row only if each candidate's reach there is below its limit.
+
+    A reach bounds the row's change in loss without using its label. If `closed`, a reach may also
+    equal the limit. If `weighted`, it is multiplied by the row's weight.
+    """
+
+    limits: Mapping[str, float]
+    closed: bool = False
+    weighted: bool = False
+
+
+def reach_of(
+    loss: Loss, incumbent: Floats, candidate: Floats, targets: Interval, weights: Floats | None
+) -> NDArray[np.float32]:
+    with np.errstate(over="ignore"):
+        reach = loss.max_loss_change(incumbent, candidate, targets)
+        return coarse(reach if weights is None else reach * weights)
+
+
+def mix(incumbent: Floats, parts: Iterable[tuple[float, Floats]]) -> Floats:
+    """The blend that gives each part its weight and the incumbent the rest."""
+    (weight, values), *others = parts
+    rest = 1 - weight - sum(share for share, _ in others)
+    if rest > 1e-12:
+        others.append((rest, incumbent))
+    if not others:
+        return values
+    blend = weight * values
+    for weight, values in others:
+        blend += weight * values
+    return blend
+
+
+@dataclass(frozen=True)
+class Release:
+    """What to serve. With no `weights` it is the incumbent."""
+
+    loss: Loss
+    weights: Mapping[str, float]
+    guard: Guard | None = None
+    target_range: Interval = REAL_LINE
+
+    @property
+    def requires_apply(self) -> bool:
+        """False when the release is one model just as it is."""
+        return self.guard is not None or list(self.weights.values()) not in ([], [1.0])
+
+    def apply(
+        self,
+        incumbent: Any,
+        candidates: Mapping[str, Any],
+        sample_weight: Any = None,
+        locate: Locate = "row {}".format,
+    ) -> NDArray[Any]:
+        """The predictions of exactly what was certified, for new rows."""
+        base = as_column(incumbent, "incumbent")
+        used = {name: self._column(candidates, name, base.shape) for name in self.weights}
+        given = {"incumbent": incumbent, "sample_weight": sample_weight}
+        check_aligned(given | {f"candidate {name!r}": candidates[name] for name in used})
+        if not self.requires_apply or not len(base):
+            name, values = next(iter(used.items()), ("incumbent", base))
+            if values.ndim == 2 and len(values):
+                return self._checked(values, name, locate)
+            if values.dtype.kind == "f":
+                check_range(values, REAL_LINE, name, locate, "")
+            return values.copy()
+        base = self._checked(base, "incumbent", locate)
+        used = {name: self._checked(values, name, locate) for name, values in used.items()}
+        blend = mix(base, [(self.weights[name], values) for name, values in used.items()])
+        served = self.loss.served(blend)
+        if self.guard:
+            weights = self._row_weights(sample_weight, len(base), locate)
+            loss = self.loss.for_classes(base.shape[1] if base.ndim == 2 else 2)
+            for name, limit in self.guard.limits.items():
+                reach = reach_of(loss, base, used[name], self.target_range, weights)
+                outside = ~(reach <= limit if self.guard.closed else reach < limit)
+                served[outside] = base[outside]
+        return served
+
+    def _column(self, candidates: Mapping[str, Any], name: str, shape: tuple[int, ...]) -> Any:
+        if name not in candidates:
+            raise InputError(f"The release needs the predictions of {name!r}.")
+        values = as_column(candidates[name], name)
+        if values.shape != shape:
+            raise InputError(f"{name} has shape {values.shape}, but the incumbent has {shape}.")
+        return values
+
+    def _checked(self, values: NDArray[Any], name: str, locate: Locate) -> Floats:
+        return checked_predictions(as_numbers(values, name, locate), self.loss, name, locate)
+
+    def _row_weights(self, sample_weight: Any, count: int, locate: Locate) -> Floats | None:
+        if not (self.guard and self.guard.weighted):
+            return None
+        if sample_weight is None:
+            raise InputError(
+                "This release's guard also bounds each row's weight, so it needs `sample_weight`. "
+                "To serve without weights, gate again with `max_weight`."
+            )
+        name = "sample_weight"
+        weights = as_numbers(self._column({name: sample_weight}, name, (count,)), name, locate)
+        check_range(weights, Interval(0.0, np.inf), name, locate, "Weights cannot be negative.")
+        return weights

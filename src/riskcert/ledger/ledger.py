@@ -1,0 +1,191 @@
+"""Gating under a ledger: find the holdout's account, take a share, record it, then answer."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from riskcert.core.errors import AssumptionError, InputError
+from riskcert.data.columns import Columns
+from riskcert.data.table import Table
+from riskcert.gating import gate as arrays
+from riskcert.gating.decision import GateDecision
+from riskcert.gating.gate_table import gate_table
+from riskcert.gating.reader import Reader
+from riskcert.gating.settings import Settings
+from riskcert.ledger import blind as blinding
+from riskcert.ledger.accounts import Account, Attempt, LedgerDecision, Outcome, Receipt, next_budget
+from riskcert.ledger.matching import accounts_of
+from riskcert.ledger.store import HoldoutIdentity, LedgerFile, opened
+from riskcert.metrics.losses import Loss
+
+T = TypeVar("T")
+
+
+class Ledger:
+    """A file that shares one alpha among all the attempts on each holdout; see docs/ledger.md.
+
+    With `blind`, decisions show only what is released, and candidates may respond to them.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], *, blind: bool = False) -> None:
+        self.path, self.blind = Path(path).absolute(), blind
+
+    def gate(
+        self,
+        y: Any,
+        incumbent: Any,
+        candidates: Any,
+        loss: str | Loss,
+        *,
+        ids: Any = None,
+        holdout: str | None = None,
+        groups: Any = None,
+        slices: Any = None,
+        sample_weight: Any = None,
+        **options: Any,
+    ) -> LedgerDecision | blinding.BlindDecision:
+        """`riskcert.gate` at this attempt's share of `alpha`, which is recorded first.
+
+        Guarantee: with probability at least 1 - alpha, no attempt on the holdout, past or future,
+        is released falsely (docs/proofs/ledger.md). An identical call costs nothing.
+        Assumed: as for `gate`; unless blind, no candidate responds to an earlier result.
+
+        Args:
+            ids: Each row's id. Calls that share an id share one alpha.
+            holdout: A name for the holdout, in place of ids or to tell apart holdouts that
+                number their rows alike.
+            options: Any other argument of `riskcert.gate`. `alpha` is the total for all attempts.
+        """
+        settings = Settings(loss=loss, **options)
+        table, columns = arrays.holdout(
+            y, incumbent, candidates, groups, slices, sample_weight, ids
+        )
+        if ids is not None and groups is None:
+            from riskcert.ledger.identity import Digests
+
+            Digests(table).check_unique("ids")
+        return self.gate_table(table, columns, settings, None if ids is None else "ids", holdout)
+
+    def gate_table(
+        self,
+        table: Table,
+        columns: Columns,
+        settings: Settings,
+        ids: str | None = None,
+        holdout: str | None = None,
+    ) -> LedgerDecision | blinding.BlindDecision:
+        """`gate` for rows from any source. `ids` names a column of the table."""
+        from riskcert.ledger.identity import call_of, holdout_of
+
+        settings = self.checked(columns, settings, ids, holdout)
+
+        if self.blind:
+            settings = self.shielded(partial(blinding.with_classes, table, columns, settings))
+
+        def identify() -> tuple[Reader, HoldoutIdentity, str]:
+            reader = Reader.of(table, columns, settings)
+            rows = holdout_of(table, columns, ids, holdout)
+            return reader, rows, call_of(table, reader, settings, ids if self.blind else None)
+
+        reader, rows, call = self.shielded(identify)
+        with opened(self.path, write=True) as book:
+            numbers, notes = accounts_of(book, rows, settings.alpha, self.blind)
+            entry = _Entry(book, numbers, call, rows.content, table, columns, settings, self.blind)
+            decision, attempt, repeat = entry.make()
+            account = min(map(book.account, numbers), key=lambda account: account.left)
+        receipt = Receipt(account=account, attempt=attempt, repeat=repeat, notes=notes)
+        if attempt.outcome == "breach":
+            raise blinding.breach()
+        if self.blind or decision is None:
+            return blinding.BlindDecision.of(reader, settings, rows.count, receipt)
+        return LedgerDecision.entered(decision, receipt)
+
+    def accounts(self) -> list[Account]:
+        """Each holdout's attempts, what is left of its alpha, and when fresh data is due."""
+        if not self.path.exists():
+            return []
+        with opened(self.path, write=False) as book:
+            return list(map(book.account, book.numbers()))
+
+    def checked(
+        self, columns: Columns, settings: Settings, ids: str | None, holdout: str | None
+    ) -> Settings:
+        """The settings to gate with, after every check that needs no rows."""
+        if holdout is None and ids is None and columns.group is None:
+            raise InputError(
+                "A ledger must know which holdout this is. Give the rows' `ids`, or a name with "
+                "`holdout`."
+            )
+        if holdout is not None and not (isinstance(holdout, str) and holdout.strip()):
+            raise InputError(f"`holdout` must be a name, not {holdout!r}.")
+        settings.check(columns)
+        return blinding.blinded(settings, columns) if self.blind else settings
+
+    def shielded(self, work: Callable[[], T]) -> T:
+        """Do some work on the rows. If blind, its errors do not quote them."""
+        return blinding.concealed(work) if self.blind else work()
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """One call, while it holds the ledger: a blind attempt's level depends on the one before."""
+
+    book: LedgerFile
+    numbers: Sequence[int]
+    call: str
+    content: str
+    table: Table
+    columns: Columns
+    settings: Settings
+    blind: bool
+
+    def make(self) -> tuple[GateDecision | None, Attempt, bool]:
+        """The decision (None for a blind breach or repeat), its entry, and whether that is old."""
+        accounts = list(map(self.book.account, self.numbers))
+        same = [old for account in accounts for old in account.attempts if old.call == self.call]
+        if same and self.blind:  # Gating again could only add an outcome, with no budget for it.
+            return None, same[-1], True
+        if same:
+            decision, old = self._gate(same[-1].level), same[-1]
+            # Should a later release decide otherwise, that is a second chance, and is paid for.
+            if decision is not None and decision.weights == old.weights:
+                return decision, old, True
+        budget = next_budget(accounts)
+        decision = self._gate(budget.level)
+        outcome: Outcome = "breach"
+        after = budget.spent()
+        if decision is not None:
+            outcome = "release" if decision.released else "retain"
+            if self.blind and decision.released:
+                after = blinding.inherited(decision)
+        attempt = Attempt(
+            number=1 + max((old.number for each in accounts for old in each.attempts), default=0),
+            time=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+            call=self.call,
+            content=self.content,
+            candidates=tuple(self.columns.candidates),
+            level=budget.level,
+            outcome=outcome,
+            weights=decision.weights if decision else {},
+            after=after,
+        )
+        for number in self.numbers:
+            self.book.enter(number, attempt)
+        return decision, attempt, False
+
+    def _gate(self, level: float) -> GateDecision | None:
+        settings = replace(self.settings, alpha=level)
+        if not self.blind:
+            return gate_table(self.table, self.columns, settings)
+        ranges = (settings.support, settings.max_change, settings.target_range, settings.max_weight)
+        declares = any(declared is not None for declared in ranges)
+        try:
+            return blinding.concealed(
+                lambda: gate_table(self.table, self.columns, settings), declares
+            )
+        except AssumptionError:
+            return None

@@ -1,0 +1,258 @@
+"""Peeling: how nested radii share one alpha, and what that proves about a class of risks.
+
+The proofs are in docs/proofs/paper.md.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from riskcert.core.arguments import check_alpha, check_positive
+from riskcert.core.errors import AssumptionError, InputError
+from riskcert.core.types import Floats, Ints
+
+Allocation = str | Sequence[float] | Floats
+LocalizedBound = Callable[[float, float], float]
+"""b(r, t): the largest |Pₙg − Pg| over {g: Pg <= r} exceeds it with probability at most e^−t."""
+
+_RULES: dict[str, Callable[[Floats], Floats]] = {
+    "dyadic": lambda j: 0.5 ** (j + 1),
+    "harmonic": lambda j: 1 / ((j + 1) * (j + 2)),
+    "uniform": lambda j: np.full(len(j), 1 / len(j)),
+}
+
+
+def allocate(count: int, allocation: Allocation = "dyadic") -> Floats:
+    """`count` positive shares of alpha that sum to at most one.
+
+    Share j is 2^−(j+1) for "dyadic", 1/((j+1)(j+2)) for "harmonic" and 1/count for "uniform".
+    Shares of your own are checked and returned.
+    """
+    if isinstance(allocation, str):
+        if allocation not in _RULES:
+            raise InputError(
+                f"Unknown allocation {allocation!r}. Choose from {', '.join(_RULES)}, or list "
+                "the shares."
+            )
+        shares = _RULES[allocation](np.arange(count, dtype=float))
+    else:
+        shares = np.array(allocation, dtype=float)
+    if shares.shape != (count,) or not (shares > 0).all() or not shares.sum() <= 1 + 1e-12:
+        raise InputError(
+            f"The allocation must give {count} positive shares that sum to at most 1, not "
+            f"{allocation!r}. A larger sum would spend more than alpha."
+        )
+    return shares
+
+
+class Shells:
+    """Shell j holds the sizes in (radii[j−1], radii[j]]; the first also holds zero.
+
+    `weights[j]` is its share of alpha.
+    """
+
+    def __init__(self, radii: ArrayLike, allocation: Allocation = "dyadic") -> None:
+        self.radii: Floats = np.atleast_1d(np.array(radii, dtype=float))
+        valid = self.radii.ndim == 1 and self.radii.size and np.isfinite(self.radii).all()
+        if not (valid and (self.radii > self.inner_radii).all()):
+            raise InputError(f"The radii must be positive, finite and increasing, not {radii!r}.")
+        self.weights = allocate(len(self.radii), allocation)
+
+    @classmethod
+    def dyadic(cls, smallest: float, largest: float, allocation: Allocation = "dyadic") -> "Shells":
+        """Radii that double from `smallest` until they reach `largest`."""
+        return cls.geometric(smallest, largest, 2.0, allocation)
+
+    @classmethod
+    def geometric(
+        cls, smallest: float, largest: float, ratio: float, allocation: Allocation = "uniform"
+    ) -> "Shells":
+        """Radii that grow by `ratio` from `smallest` until they reach `largest`."""
+        check_positive(smallest, "The smallest radius")
+        check_positive(largest, "The largest radius")
+        if not 1.001 <= ratio < math.inf:
+            raise InputError(f"ratio must be finite and at least 1.001, not {ratio!r}.")
+        enough = max(math.ceil(math.log(largest / smallest, ratio)), 0) + 2
+        radii = smallest * ratio ** np.arange(enough, dtype=float)
+        return cls(radii[: np.searchsorted(radii, largest) + 1], allocation)
+
+    @property
+    def inner_radii(self) -> Floats:
+        return np.append(0.0, self.radii[:-1])
+
+    def levels(self, alpha: float) -> Floats:
+        """Each shell's confidence parameter t = −log(its share of alpha)."""
+        check_alpha(alpha)
+        return -math.log(alpha) - np.log(self.weights)
+
+    def index(self, sizes: ArrayLike) -> Ints:
+        """The shell that holds each size."""
+        values = np.asarray(sizes, dtype=float)
+        if not ((values >= 0) & (values <= self.radii[-1])).all():
+            raise InputError(f"The shells cover [0, {self.radii[-1]:g}], but not {sizes!r}.")
+        return np.searchsorted(self.radii, values)
+
+    def __len__(self) -> int:
+        return len(self.radii)
+
+
+class RiskBounds(NamedTuple):
+    """Bounds that hold for every function of a class together."""
+
+    lower: Floats
+    upper: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Peeling:
+    """With probability 1 − alpha, |Pₙg − Pg| <= deviations[j] for all g with Pg <= radii[j]."""
+
+    shells: Shells
+    deviations: Floats
+    alpha: float
+
+    def absolute(self, risk: ArrayLike) -> Floats:
+        """The bound on |Pₙg − Pg| for functions with these population risks."""
+        return self.deviations[self.shells.index(risk)]
+
+    def relative(self, least_risk: float) -> float:
+        """An η such that |Pₙg − Pg| <= η·Pg whenever Pg >= least_risk."""
+        first = int(self.shells.index(least_risk))
+        if first == 0:
+            raise InputError(
+                f"A risk of {least_risk:g} lies in the first shell, which reaches down to zero, so "
+                f"only the absolute bound {self.deviations[0]:g} holds there. Ask about risks "
+                f"above {self.shells.radii[0]:g}."
+            )
+        return float((self.deviations[first:] / self.shells.inner_radii[first:]).max())
+
+    def risk_bounds(self, means: ArrayLike) -> RiskBounds:
+        """The least and greatest Pg, over all shells, that each sample mean Pₙg leaves possible."""
+        mean = np.asarray(means, dtype=float)[..., None]
+        if not np.isfinite(mean).all():
+            raise InputError(f"Every sample mean must be a finite number, not {means!r}.")
+        inner, outer = self.shells.inner_radii, self.shells.radii
+        low, high = mean - self.deviations, mean + self.deviations
+        # Each end is monotone in the mean, so a bound on the mean may stand in for it.
+        lower = np.where(low <= outer, np.maximum(low, inner), outer[-1]).min(axis=-1)
+        upper = np.where(high >= inner, np.minimum(high, outer), 0.0).max(axis=-1)
+        return RiskBounds(lower, upper)
+
+
+def peel(localized: LocalizedBound, shells: Shells, alpha: float = 0.05) -> Peeling:
+    """One guarantee for a whole class, from a bound that holds at one radius at a time.
+
+    Assumed: every risk lies in [0, shells.radii[-1]], and `localized` is valid at each radius.
+    """
+    pairs = zip(shells.radii, shells.levels(alpha), strict=True)
+    deviations = np.array([localized(float(radius), float(level)) for radius, level in pairs])
+    if not (deviations >= 0).all():
+        raise InputError(f"A localized bound must be non-negative, not {deviations!r}.")
+    return Peeling(shells, deviations, alpha)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FiniteClass:
+    """Finitely many functions with Pg >= 0, |g| <= bound and Var g <= variance_factor·Pg.
+
+    `n` counts the i.i.d. rows. A loss in [0, bound] meets all three with variance_factor = bound.
+    """
+
+    n: int
+    bound: float
+    variance_factor: float
+
+    def __post_init__(self) -> None:
+        for name in ("n", "bound", "variance_factor"):
+            check_positive(getattr(self, name), name)
+
+    def deviation(self, radius: float, level: float, size: float) -> float:
+        """Bernstein's localized bound b(r, t) where at most `size` functions have Pg <= r."""
+        return float(self._bernstein(np.array(radius), level + np.log(2 * max(size, 1))))
+
+    def peel(self, means: ArrayLike, alpha: float = 0.05, shells: Shells | None = None) -> Peeling:
+        """The peeled bound, with the number of functions in each shell bounded from the data.
+
+        By default there are four shells to a doubling, which loses less variance than one does.
+        """
+        return self._peel(self._checked(means), alpha, shells, from_best=False)
+
+    def risk_bounds(
+        self, means: ArrayLike, alpha: float = 0.05, shells: Shells | None = None
+    ) -> RiskBounds:
+        """Bounds on every Pg, from every Pₙg."""
+        return self.peel(means, alpha, shells).risk_bounds(means)
+
+    def excess_risk_bounds(
+        self, risks: ArrayLike, alpha: float = 0.05, shells: Shells | None = None
+    ) -> Floats:
+        """Upper bounds on each model's risk minus that of the best model, which is unknown.
+
+        `risks` are the models' sample risks, and g is a model's loss minus the best model's.
+        """
+        sample = np.asarray(risks, dtype=float)
+        gaps = self._checked(sample - sample.min(initial=math.inf))
+        return self._peel(gaps, alpha, shells, from_best=True).risk_bounds(gaps).upper
+
+    def union_bounds(
+        self, means: ArrayLike, alpha: float = 0.05, *, own_variance: bool = False
+    ) -> RiskBounds:
+        """The union bound over all functions, for comparison.
+
+        The plain one charges every function the largest variance. With `own_variance`, each
+        function's Bernstein inequality is solved for its own Pg.
+        """
+        check_alpha(alpha)
+        mean = self._checked(means)
+        exponent = math.log(2 * len(mean) / alpha)
+        if own_variance:
+            half = math.sqrt(self.variance_factor * exponent / (2 * self.n))
+            offset = float(self._bernstein(np.zeros(()), exponent))
+            lower = np.square(np.sqrt(half**2 + np.maximum(mean - offset, 0)) - half)
+            upper = np.square(np.sqrt(np.maximum(half**2 + mean + offset, 0)) + half)
+        else:
+            radius = self._bernstein(np.array(self.bound), exponent)
+            lower, upper = mean - radius, mean + radius
+        return RiskBounds(np.clip(lower, 0, self.bound), np.clip(upper, 0, self.bound))
+
+    def _bernstein(self, radius: Floats, exponent: Floats | float) -> Floats:
+        share = exponent / self.n
+        return np.sqrt(2 * self.variance_factor * radius * share) + 2 * self.bound * share / 3
+
+    def _peel(
+        self, means: Floats, alpha: float, shells: Shells | None, *, from_best: bool
+    ) -> Peeling:
+        if shells is None:
+            check_alpha(alpha)
+            noise_floor = 4 * self.variance_factor * math.log(2 / alpha) / self.n
+            shells = Shells.geometric(noise_floor, self.bound, 2**0.25)
+        if shells.radii[-1] < self.bound:
+            raise InputError(
+                f"The shells end at {shells.radii[-1]:g}, but a risk may reach {self.bound:g}."
+            )
+        ordered, levels = np.sort(means), shells.levels(alpha)
+        sizes = np.full(len(shells), len(means))
+        while True:
+            deviations = self._bernstein(shells.radii, levels + np.log(2 * sizes))
+            # The model that leads on the sample may be ahead of the best one by this much.
+            lead = (deviations - shells.inner_radii).max() if from_best else 0.0
+            counts = np.searchsorted(ordered, shells.radii + deviations + lead, side="right")
+            counts = np.clip(counts, 1, sizes)
+            if (counts == sizes).all():
+                return Peeling(shells, deviations, alpha)
+            sizes = counts
+
+    def _checked(self, means: ArrayLike) -> Floats:
+        mean = np.asarray(means, dtype=float)
+        if mean.ndim != 1 or mean.size == 0:
+            raise InputError(f"Give one sample mean per function, not shape {mean.shape}.")
+        if (outside := np.flatnonzero(~(np.abs(mean) <= self.bound))).size:
+            raise AssumptionError(
+                f"Function {outside[0]} has sample mean {mean[outside[0]]:g}, which contradicts "
+                f"bound={self.bound:g}. Declare a bound that no value can pass."
+            )
+        return mean

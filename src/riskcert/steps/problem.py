@@ -1,0 +1,201 @@
+"""What every method of certifying a step starts from and ends with."""
+
+import copy
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from riskcert.bands.linear import LinearProblem
+from riskcert.bands.regions import Region
+from riskcert.bounds.mean_bounds import mean_bounds
+from riskcert.core.types import REAL_LINE, Floats, Interval, Seed
+from riskcert.steps.decision import StepDecision
+from riskcert.steps.envelope import Envelope
+from riskcert.steps.learner import Learner
+from riskcert.steps.shuffle import shuffler_for
+
+WEIGHT_SHARE = 0.04
+"""The part of alpha that bounds the mean of `sample_weight`, where there is one."""
+
+
+class StepBounds(NamedTuple):
+    """Bounds on the mean of a step's values (see `StepProblem`); negative if it is proved."""
+
+    step: Floats
+    lower: float
+    estimate: float
+    upper: float
+
+
+@dataclass(frozen=True, eq=False)
+class StepProblem:
+    """Units that only propose (`pilot`) and units that certify (`sample`), in random order.
+
+    A unit's *value* under a step is its change in loss plus `margin` times its `mass`, the
+    average of its rows' weights. Rows outside a guard have weight zero in `sample` and `pilot`,
+    which makes their change zero, but keep their mass. A bounded loss needs no `envelope`.
+    """
+
+    problem: LinearProblem
+    region: Region
+    pilot: LinearProblem
+    sample: LinearProblem
+    mass: Floats
+    envelope: Envelope | None
+    guarded: bool
+    alpha: float
+    margin: float
+
+    @classmethod
+    def arrange(
+        cls,
+        problem: LinearProblem,
+        region: Region,
+        *,
+        alpha: float,
+        margin: float,
+        guard: bool,
+        proposal: LinearProblem | None,
+        pilot_share: float,
+        rng: Seed,
+    ) -> "StepProblem":
+        """Without `proposal`, that share of the problem's units becomes the pilot."""
+        bounded = problem.loss.bounds(REAL_LINE).finite
+        envelope = None if guard or bounded else Envelope.declared(problem)
+        random = shuffler_for(problem, rng)
+        order = random.permutation(problem.units)
+        if proposal is None:
+            cut = math.ceil(pilot_share * problem.units)
+            pilot, order = problem.take(order[:cut]), order[cut:]
+        else:
+            pilot = proposal.take(random.permutation(proposal.units))
+        sample = problem.take(order)
+        mass = np.ones(sample.units)
+        if sample.weights is not None and sample.n:
+            mass = sample.average(np.ones(sample.n))
+        guarded = guard and not bounded
+        if guarded:
+            envelope = Envelope.around(pilot, sample.units)
+            pilot, sample = _within(pilot, envelope), _within(sample, envelope)
+        return cls(problem, region, pilot, sample, mass, envelope, guarded, alpha, margin)
+
+    @property
+    def level(self) -> float:
+        """The part of alpha that a method may spend."""
+        return self.alpha * (1 if self.problem.weights is None else 1 - WEIGHT_SHARE)
+
+    def learner(self) -> Learner:
+        """A learner that has seen the pilot."""
+        horizon = max(self.sample.units, 1)
+        envelope = self.envelope or Envelope.around(self.pilot, horizon)
+        return Learner(self.problem, self.region, envelope, horizon).study(self.pilot)
+
+    def ranges(self, steps: Floats) -> Floats:
+        """For each step, a bound on the size of any unit's value."""
+        return np.array([self.gap(0 * step, step) for step in steps]) + abs(self.margin)
+
+    def gap(self, start: Floats, end: Floats) -> float:
+        """A bound on the size of the difference between any row's losses under two steps."""
+        if self.envelope is None:
+            return self.problem.loss.bounds(REAL_LINE).width
+        *moves, between = self.envelope.moves(np.array([start, end, end - start])).tolist()
+        return between and between * self.envelope.slope(self.problem, max(moves))
+
+    def values(self, steps: Floats) -> Floats:
+        """The sample's values under each of m steps: shape (m, units)."""
+        if self.envelope is None:
+            parts = [part.changes(steps) for part in self.sample.chunks(len(steps))]
+        else:
+            parts = [changes(part, moves(part, steps)) for part in self.sample.chunks(len(steps))]
+        return np.hstack([np.empty((len(steps), 0)), *parts]) + self.margin * self.mass
+
+    def decide(self, findings: list[StepBounds], method: str) -> StepDecision:
+        """Release the proved finding with the best estimate, or report the nearest miss."""
+        slack = self.rounding if findings else 0.0
+        real = [
+            found._replace(lower=found.lower - slack, upper=found.upper + slack)
+            for found in findings
+            if found.step.any() and not math.isnan(found.upper + slack)
+        ]
+        proved = [found for found in real if found.upper <= 0]
+        nothing = StepBounds(np.zeros(self.problem.d), -math.inf, 0.0, math.inf)
+        if proved:
+            found = min(proved, key=lambda found: found.estimate)
+        else:
+            found = min(real, key=lambda found: found.upper, default=nothing)
+        mean, mass = self._mean_mass()
+        return StepDecision(
+            released=bool(proved),
+            lower=min(found.lower / end for end in mass) - self.margin,
+            estimate=found.estimate / mean - self.margin if real else 0.0,
+            upper=max(found.upper / end for end in mass) - self.margin,
+            alpha=self.alpha,
+            margin=self.margin,
+            n=self.problem.n,
+            assumptions=assumptions(self.problem, self.guarded),
+            incumbent=self.problem.theta,
+            candidate=found.step.reshape(self.problem.theta.shape),
+            method=method,
+            guard=self.envelope if self.guarded else None,
+        )
+
+    @cached_property
+    def rounding(self) -> float:
+        """What rounding of scores and losses can add to a mean change, which a tiny step lacks."""
+        sample, error = self.sample, 2.0**-48
+        with np.errstate(over="ignore", invalid="ignore"):
+            loss = sample.loss.value(sample.y, sample.scores)
+            nudged = sample.loss.value(sample.y, sample.scores * (1 + error))
+            errors = sample.average(np.abs(nudged - loss) + error * np.abs(loss))
+        return float(errors.mean()) + 1e-150  # The length of a still shorter step underflows.
+
+    def _mean_mass(self) -> tuple[float, Interval]:
+        if self.problem.weights is None or not self.mass.size:
+            return 1.0, Interval(1.0, 1.0)
+        bounds = mean_bounds(np.minimum(self.mass, 1), (0, 1), self.alpha - self.level, "both")
+        return max(bounds.estimate, 1e-300), Interval(max(bounds.lower, 1e-300), bounds.upper)
+
+
+def moves(part: LinearProblem, steps: Floats) -> Floats:
+    """The change in scores, but none on rows of weight zero, where the loss might overflow."""
+    result = part.moves(steps)
+    if part.weights is not None:
+        result[:, part.weights == 0] = 0.0
+    return result
+
+
+def changes(part: LinearProblem, moves: Floats) -> Floats:
+    """Each unit's change in loss under each of m moves: shape (m, units)."""
+    return part.average((part.loss_at(moves) - part.loss.value(part.y, part.scores)).T).T
+
+
+def assumptions(problem: LinearProblem, guarded: bool) -> tuple[str, ...]:
+    how = "equally" if problem.weights is None else "by their mean weight"
+    unit = "rows" if problem.groups is None else f"groups, which weigh {how},"
+    said = [
+        f"The {unit} are independent draws from the population.",
+        "The incumbent, the region and the seed were fixed without them.",
+    ]
+    if not (guarded or problem.loss.bounds(REAL_LINE).finite):
+        said.append(f"No row of the population is longer than {problem.norm_bound:g}.")
+    if problem.target_range.finite:
+        said.append(f"The target never leaves {problem.target_range}.")
+    if problem.weights is not None:
+        said.append("No weight exceeds max_weight.")
+    return tuple(said)
+
+
+def _within(problem: LinearProblem, guard: Envelope) -> LinearProblem:
+    """The problem with weight zero on rows outside the guard."""
+    if not problem.n:
+        return problem
+    rows = copy.copy(problem)
+    rows.groups = None  # So that chunks keep the order of the rows.
+    inside = np.concatenate([guard.holds(part.X, part.scores) for part in rows.chunks()])
+    guarded = copy.copy(problem)
+    guarded.weights = inside * (1.0 if problem.weights is None else problem.weights)
+    guarded.scores = (problem.scores.T * inside).T  # Nor may their scores overflow a loss.
+    return guarded

@@ -1,0 +1,62 @@
+"""The best step that a band proves. A band holds everywhere, so the search may use its rows."""
+
+import math
+
+import numpy as np
+
+from riskcert.bands.linear import LinearProblem
+from riskcert.bands.regions import Finite, Region
+from riskcert.core.types import Floats
+from riskcert.steps.decision import StepDecision
+from riskcert.steps.envelope import Envelope
+from riskcert.steps.learner import Learner
+from riskcert.steps.listed import allowed
+from riskcert.steps.problem import assumptions
+
+_FRACTIONS = np.append(np.linspace(1, 0.2, 9), 0.2 * 0.7 ** np.arange(1, 8))
+
+
+def decide_on_band(
+    problem: LinearProblem, region: Region, alpha: float, margin: float
+) -> StepDecision:
+    """Among steps along the best directions found, the proved one with the best estimate."""
+    from riskcert.bands.build import sharp_band
+
+    band = sharp_band(problem, region, alpha, side="upper")
+    with np.errstate(over="ignore", invalid="ignore"):
+        steps = allowed(region, _candidates(problem, region))
+    step, lower, estimate, upper = np.zeros(problem.d), -math.inf, 0.0, math.inf
+    if len(steps):
+        uppers, estimates = band.upper(steps), band.estimate(steps)
+        proved = uppers <= -margin
+        best = np.where(proved, estimates, np.inf).argmin() if proved.any() else uppers.argmin()
+        step, estimate, upper = steps[best], float(estimates[best]), float(uppers[best])
+        lower = float(sharp_band(problem, region, alpha).lower(step)[0])
+    return StepDecision(
+        released=upper <= -margin,
+        lower=lower,
+        estimate=estimate,
+        upper=upper,
+        alpha=alpha,
+        margin=margin,
+        n=problem.n,
+        assumptions=assumptions(problem, guarded=False),
+        incumbent=problem.theta,
+        candidate=step.reshape(problem.theta.shape),
+        method="band",
+    )
+
+
+def _candidates(problem: LinearProblem, region: Region) -> Floats:
+    if isinstance(region, Finite):
+        return region.vertices
+    shuffled = problem.take(np.random.default_rng(0).permutation(problem.units))
+    declared = problem.norm_bound is not None
+    envelope = Envelope.declared(problem) if declared else Envelope.around(shuffled, problem.units)
+    ends = []
+    for horizon in problem.units, 1 + problem.units // 16:  # The shorter sets a heavier ridge.
+        learner = Learner(problem, region, envelope, horizon).study(shuffled)
+        proposal = learner.propose()
+        for step in proposal.cautious, proposal.ambitious:
+            ends.append(learner.fit_in(step / proposal.shrink))
+    return np.vstack([_FRACTIONS[:, None] * end for end in np.unique(ends, axis=0)])

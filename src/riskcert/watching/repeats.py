@@ -1,0 +1,116 @@
+"""Remembering the groups and ids that were counted, so that none is counted again."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from riskcert.core.errors import AssumptionError
+from riskcert.core.types import Ints
+from riskcert.data.labels import canonical
+from riskcert.data.table import Chunk, Labels
+
+Words = NDArray[np.uint64]
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+def _nothing() -> Words:
+    return np.zeros(0, np.uint64)
+
+
+@dataclass(frozen=True)
+class SeenUnits:
+    """Digests of `groups` and of `ids`, sorted, and a digest of each id's predictions.
+
+    State files hold these digests, so they must never change.
+    """
+
+    groups: Words = field(default_factory=_nothing)
+    ids: Words = field(default_factory=_nothing)
+    contents: Words = field(default_factory=_nothing)
+
+    def with_groups(self, chunk: Chunk, column: str) -> "SeenUnits":
+        codes, levels = chunk.labels[column]
+        digests = _digests(levels)
+        if (back := _find(self.groups, digests)[1]).any():
+            row = int(np.argmax(back[codes]))
+            raise AssumptionError(
+                f"The group {levels[codes[row]]!r} of {column} returns at {chunk.locate(row)}, "
+                "after it was counted as complete. A group is one draw, so all its rows must "
+                "arrive together. Group by something that ends, such as a day or a visit, or "
+                "gate the finished data instead."
+            )
+        digests.sort()
+        groups = np.insert(self.groups, np.searchsorted(self.groups, digests), digests)
+        return SeenUnits(groups, self.ids, self.contents)
+
+    def with_ids(
+        self, chunk: Chunk, column: str, models: Sequence[str]
+    ) -> tuple["SeenUnits", Ints]:
+        """Also the rows whose ids are new. Any other row must be a copy of the one counted."""
+        codes, levels = chunk.labels[column]
+        ids, contents = _digests(levels)[codes], _contents(chunk, models)
+        distinct, first = np.unique(ids, return_index=True)
+        places, known = _find(self.ids, distinct)
+        memory = SeenUnits(
+            self.groups,
+            np.insert(self.ids, places[~known], distinct[~known]),
+            np.insert(self.contents, places[~known], contents[first[~known]]),
+        )
+        if (differs := memory.contents[np.searchsorted(memory.ids, ids)] != contents).any():
+            row = int(np.argmax(differs))
+            raise AssumptionError(
+                f"The id {levels[codes[row]]!r} at {chunk.locate(row)} was already given to a row "
+                f"with other values ({int(differs.sum()):,} such rows). Give each row an id of its "
+                "own; if the rows belong to one user or item, name that column in `groups`."
+            )
+        return memory, np.sort(first[~known])
+
+
+def spelling(level: str) -> str:
+    """7 and 7.0 agree, since a batch's type may depend on its other rows. v7 and v7.0 do not."""
+    whole = level.endswith(".0") and level[:-2].removeprefix("-").isdecimal()
+    return level[:-2] if whole else level
+
+
+def burn_order(chunk: Chunk, column: str) -> Ints:
+    """The chunk's groups in an order that says nothing about them.
+
+    Where their rows mingle, large groups tend to appear first, so the order is by name's digest.
+    """
+    codes, levels = chunk.labels[column]
+    arrivals = codes[np.flatnonzero(np.diff(codes, prepend=-1))]
+    return arrivals if arrivals.size == len(levels) else np.argsort(_digests(levels))
+
+
+def _find(known: Words, wanted: Words) -> tuple[Ints, NDArray[np.bool_]]:
+    places = np.searchsorted(known, wanted)
+    return places, places < np.searchsorted(known, wanted, side="right")
+
+
+def _digests(levels: Iterable[str]) -> Words:
+    texts = (spelling(level).encode(errors="backslashreplace") for level in levels)
+    data = b"".join([hashlib.blake2b(text, digest_size=8).digest() for text in texts])
+    return np.frombuffer(data, "<u8").astype(np.uint64)
+
+
+def _contents(chunk: Chunk, names: Sequence[str]) -> Words:
+    """A digest of each row. It is the same whether a number was read as one or as a label."""
+    total = np.zeros(1, np.uint64)
+    for name in names:
+        values = chunk.numbers[name] if name in chunk.numbers else _as_numbers(chunk.labels[name])
+        with np.errstate(over="ignore"):
+            single = values.reshape(len(values), -1).astype(np.float32) + np.float32(0)
+        for words in single.view(np.uint32).T:
+            total = (total ^ (total >> np.uint64(29)) ^ words) * _ODD
+    return total
+
+
+def _as_numbers(labels: Labels) -> NDArray[np.float64]:
+    texts = [canonical(level) for level in labels.levels]
+    numbers = (_digests(texts) >> np.uint64(40)).astype(float)
+    whole = [code for code, text in enumerate(texts) if text.removeprefix("-").isdecimal()]
+    numbers[whole] = [float(texts[code]) for code in whole]
+    return numbers[labels.codes]
