@@ -143,7 +143,7 @@ def test_the_moments_of_a_cloud_exceed_those_found_by_quadrature(kind, basis, wi
     frame, step = Coordinates(rows, region), steps_in(region, rows.d, 1) / 4
     variances = np.square(width * np.array([1.0, 0.5, 0.2]))
     most_curvature = curvature.curvature_bound(rows, rows.score_range(1.5))
-    ready = clouds.Rows(rows, frame, np.eye(3), 4.0, most_curvature)
+    ready = clouds.PosteriorChunk(rows, frame, np.eye(3), 4.0, most_curvature)
     claimed = ready.totals(step, variances, variances)[..., 0] / rows.n
 
     k = region.dimension(rows.d)
@@ -221,7 +221,10 @@ def test_the_costs_of_a_cloud_are_its_divergences_and_ladders_that_sum_to_one():
 @pytest.mark.parametrize("freedom", [1, 4])
 @pytest.mark.parametrize("bet", [0.1, 0.6, 3.0])
 def test_what_clipping_removes_is_paid_for(freedom, bet):
-    chi, cloud = stats.chi(freedom), pac_bayes.Cloud(np.array(1.0), np.array(0.3), freedom)
+    chi, cloud = (
+        stats.chi(freedom),
+        pac_bayes.GaussianPosterior(np.array(1.0), np.array(0.3), freedom),
+    )
     sizes, shares = np.array([0.3, 1.0]), np.array([0.9, 0.1])
     values = np.outer(1 + 0.3 * chi.ppf((np.arange(4000) + 0.5) / 4000), sizes)
     removed = (values - pac_bayes.STAKE / bet).clip(0).mean(axis=0) @ shares
