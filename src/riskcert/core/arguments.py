@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from numbers import Real
 
 from riskcert.core.errors import InputError
 from riskcert.core.types import REAL_LINE, Interval
@@ -21,10 +22,12 @@ def as_interval(ends: Sequence[float] | None, name: str) -> Interval:
 
 
 def check_alpha(alpha: float) -> None:
-    if not 0 < alpha < 1:
+    """Refuses a confidence level given as `alpha`, which would release most harmful updates."""
+    if not (isinstance(alpha, Real) and 0 < float(alpha) <= 0.5):
         raise InputError(
-            f"alpha is the probability that the guarantee fails, so it must lie strictly between "
-            f"0 and 1, not {alpha!r}. For 95% confidence use 0.05."
+            "`alpha` is the probability that the guarantee fails, so it must be above 0 and at "
+            f"most 0.5, not {alpha!r}.",
+            "For 95% confidence use 0.05.",
         )
 
 

@@ -15,7 +15,7 @@ from riskcert.core.types import REAL_LINE, Floats, Interval, Seed
 from riskcert.steps.decision import StepDecision
 from riskcert.steps.envelope import Envelope
 from riskcert.steps.learner import Learner
-from riskcert.steps.shuffle import shuffler_for
+from riskcert.steps.shuffle import Shuffle
 
 WEIGHT_SHARE = 0.04
 """The part of alpha that bounds the mean of `sample_weight`, where there is one."""
@@ -65,7 +65,7 @@ class StepProblem:
         """Without `proposal`, that share of the problem's units becomes the pilot."""
         bounded = problem.loss.bounds(REAL_LINE).finite
         envelope = None if guard or bounded else Envelope.declared(problem)
-        random = shuffler_for(problem, rng)
+        random = Shuffle.of(rng).generator()
         order = random.permutation(problem.units)
         if proposal is None:
             cut = math.ceil(pilot_share * problem.units)

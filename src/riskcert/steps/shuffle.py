@@ -1,36 +1,58 @@
-"""The randomness that divides rows between proposing and certifying."""
+"""The randomness that divides rows between proposing an update and certifying it."""
 
-import math
+import secrets
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from riskcert.bands.linear import LinearProblem
+from riskcert.core.errors import InputError
 from riskcert.core.types import Seed
-from riskcert.paper.certificates.problem import LocalProblem
+from riskcert.report.steps import seed_assumption
 
-_COLUMNS = 16
+_SEEDS = 2**32  # Any of them is a valid `random_state`, and is exact in JSON.
+_STREAM = 0x7269736B
 
 
-def shuffler(rng: Seed, *contents: ArrayLike) -> np.random.Generator:
-    """A generator seeded by `rng` and by checksums of `contents` that ignore order and zeros.
+@dataclass(frozen=True)
+class Shuffle:
+    """The seed of a shuffle, and whether it was drawn `fresh` or given by the caller.
 
-    A fixed seed alone would deal every sorted file of one length the same ranks, and an uneven
-    deal would bias them all alike. Checksums that ignore order leave i.i.d. rows i.i.d.
+    The seed never depends on the rows. If it did, equal samples would be dealt alike, and on
+    sorted rows with few distinct values one uneven deal would bias many samples.
     """
-    with np.errstate(over="ignore"):
-        numbers = [np.asarray(values, np.float32) + np.float32(0) for values in contents]  # No -0.
-    sums = [int(values.view(np.uint32).sum(dtype=np.uint64)) for values in numbers]
-    return np.random.default_rng([int(np.random.default_rng(rng).integers(2**63)), *sums])
+
+    seed: int
+    fresh: bool
+
+    @classmethod
+    def of(cls, rng: "Seed | np.random.RandomState | Shuffle") -> "Shuffle":
+        """None draws a fresh seed. Passing any shuffle's `seed` as `rng` repeats that shuffle."""
+        if isinstance(rng, Shuffle):
+            return rng
+        if rng is None:
+            return cls(secrets.randbelow(_SEEDS), fresh=True)
+        if isinstance(rng, np.random.Generator | np.random.RandomState):
+            return cls(int.from_bytes(rng.bytes(4), "little"), fresh=False)
+        if isinstance(rng, int | np.integer) and rng >= 0:
+            return cls(int(rng), fresh=False)
+        raise InputError(
+            f"A seed must be a whole number from 0 up or a NumPy generator, not {rng!r}.",
+            "Leave it out to draw a fresh one.",
+        )
+
+    def generator(self, stage: int = 0) -> np.random.Generator:
+        """A new generator, which is independent of those of other stages of the same call.
+
+        It is also independent of `default_rng(seed)`, which may have made or ordered the rows.
+        """
+        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(_STREAM, stage)))
+
+    @property
+    def assumption(self) -> str:
+        """The sentence that a decision's `assumptions` must include."""
+        return seed_assumption(self.seed, self.fresh)
 
 
-def shuffler_for_local(problem: LocalProblem, rng: Seed) -> np.random.Generator:
-    """The checksum covers each row's slope along one fixed direction."""
-    return shuffler(rng, problem.jet(np.sqrt(2.0 + np.arange(problem.d))[None], 1))
-
-
-def shuffler_for(problem: LinearProblem, rng: Seed) -> np.random.Generator:
-    """The checksums cover the targets, any weights and a few evenly spaced features."""
-    X = problem.X[:, :: math.ceil(len(problem.theta) / _COLUMNS)]
-    weights = () if problem.weights is None else problem.weights
-    return shuffler(rng, problem.y, weights, X if isinstance(X, np.ndarray) else X.data)
+def shuffler(rng: Seed, *_: ArrayLike) -> np.random.Generator:
+    return Shuffle.of(rng).generator()

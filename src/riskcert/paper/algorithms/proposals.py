@@ -18,7 +18,7 @@ from riskcert.paper.certificates.linear import as_local
 from riskcert.paper.certificates.problem import LocalProblem
 from riskcert.paper.peeling import Allocation, allocate
 from riskcert.steps.decision import StepDecision
-from riskcert.steps.shuffle import shuffler_for_local
+from riskcert.steps.shuffle import Shuffle
 
 Problem = TypeVar("Problem", bound=LinearProblem | LocalProblem)
 
@@ -95,7 +95,7 @@ def certified_sgd(
     local = as_local(problem)
     if batch_size not in range(2, local.n + 1):
         raise InputError(f"batch_size must be from 2 to the {local.n} rows, not {batch_size!r}.")
-    generator = shuffler_for_local(local, rng)
+    generator = Shuffle.of(rng).generator()
     batches = np.array_split(generator.permutation(local.n), local.n // batch_size)
     moved, decisions = np.zeros(local.d), []
     for rows, share in zip(batches, allocate(len(batches), allocation), strict=True):

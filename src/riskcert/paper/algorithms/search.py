@@ -17,7 +17,7 @@ from riskcert.paper.certificates.linear import as_local
 from riskcert.paper.certificates.problem import LocalProblem
 from riskcert.paper.peeling import Allocation, Shells
 from riskcert.steps.decision import StepDecision
-from riskcert.steps.shuffle import shuffler_for_local
+from riskcert.steps.shuffle import Shuffle
 
 _DESCENT_STEPS = 64
 
@@ -100,7 +100,7 @@ def split_gate(
             f"proposal_share={proposal_share!r} of {local.n} rows must leave at least one row to "
             "propose and two to certify."
         )
-    generator = shuffler_for_local(local, rng)
+    generator = Shuffle.of(rng).generator()
     proposing, certifying = np.split(
         generator.permutation(local.n), [int(proposal_share * local.n)]
     )
