@@ -36,6 +36,8 @@ class Decision:
         The main metric first, then each requirement, in their own units and directions.
     assumptions : sequence of str
         What the guarantee takes on trust.
+    seed : int or None
+        The seed that shuffled the rows, if any did. Passing it as `rng` repeats the decision.
 
     Examples
     --------
@@ -54,6 +56,7 @@ class Decision:
     n: int
     criteria: Sequence[CriterionResult] = ()
     assumptions: tuple[str, ...]
+    seed: int | None = None
 
     def __post_init__(self) -> None:
         if self.released and not self.upper <= -self.margin:  # Written so that NaN fails.
@@ -69,7 +72,7 @@ class Decision:
 
     def to_dict(self) -> dict[str, Any]:
         """The decision as plain data."""
-        shown = ("released", "estimate", "lower", "upper", "alpha", "margin", "n")
+        shown = ("released", "estimate", "lower", "upper", "alpha", "margin", "n", "seed")
         return {name: getattr(self, name) for name in shown} | {
             "criteria": list(map(asdict, self.criteria)),
             "assumptions": list(self.assumptions),
