@@ -27,7 +27,7 @@ def changed(array, index, value):
 
 
 @pytest.mark.parametrize(
-    "labels", [y, signs, y == 1, y * 1.0, np.where(y, "spam", "ham"), pd.Series(y), y[:, None]]
+    "labels", [y, signs, y == 1, y * 1.0, np.where(y, "Yes", "no"), pd.Series(y), y[:, None]]
 )
 def test_binary_labels_in_any_form_agree(labels):
     assert_allclose(LinearProblem(X, labels, theta).changes(steps), expected, atol=1e-14)

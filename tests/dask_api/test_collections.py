@@ -130,7 +130,7 @@ def test_a_time_is_one_group_whatever_else_its_partition_holds(times):
 def test_minus_zero_is_the_slice_zero():
     frame = FRAME.assign(region=np.where(FRAME.index < 300, -0.0, 0.0))
     found = gate(lazy(frame), slices="region").slices
-    assert [(each.value, each.n) for each in found] == [("0.0", 3000)]
+    assert [(each.value, each.n) for each in found] == [("0", 3000)]
 
 
 def test_the_columns_of_a_frame_name_its_classes():
@@ -139,7 +139,40 @@ def test_the_columns_of_a_frame_name_its_classes():
     for y in (FRAME.y, lazy().y):
         assert_same(rc.gate(y, lazy(old), {"new": lazy(new)}, "log", blend=True), expected)
     swapped = {"new": lazy(new[[0, 1]])}
-    with pytest.raises(InputError, match="different order"):
-        rc.gate(lazy().y, lazy(old), swapped, "log")
-    with pytest.raises(InputError, match="different order"):
-        expected.apply(lazy(old), swapped)
+    assert_same(rc.gate(lazy().y, lazy(old), swapped, "log", blend=True), expected)
+
+
+PLAIN = FRAME.reset_index(drop=True)
+SHUFFLED = PLAIN.sample(frac=1, random_state=0)
+
+
+def unsorted(frame, parts):
+    return dd.from_pandas(frame, npartitions=parts, sort=False)
+
+
+@pytest.mark.parametrize("parts", [(1, 1), (4, 4), (4, 3), (1, 3)])
+@pytest.mark.parametrize("first", [PLAIN, PLAIN[::-1]], ids=["default", "reversed"])
+def test_one_index_in_two_orders_is_refused(first, parts):
+    ours, theirs = unsorted(first, parts[0]), unsorted(SHUFFLED, parts[1])
+    with pytest.raises(InputError, match="which rows belong together"):
+        gate({"y": ours.y, "old": ours.old, "new": theirs.new})
+    with pytest.raises(InputError, match="which rows belong together"):
+        gate({"y": first.y, "old": ours.old, "new": theirs.new})
+
+
+def test_a_column_with_a_fresh_index_pairs_by_position():
+    frame = unsorted(SHUFFLED, 4)
+    fresh = frame.map_partitions(lambda part: pd.Series(part.new.to_numpy()), meta=(None, float))
+    decision = gate({"y": frame.y, "old": frame.old, "new": fresh})
+    assert_same(decision, gate(SHUFFLED))
+    served = decision.apply(frame.old, {"new": fresh}).compute()
+    np.testing.assert_array_equal(served, decision.apply(SHUFFLED.old, {"new": SHUFFLED.new}))
+    assert served.index.equals(SHUFFLED.index)
+
+
+def test_equally_many_partitions_cut_at_other_rows():
+    cut = dd.from_delayed(
+        [dask.delayed(SHUFFLED[:700]), dask.delayed(SHUFFLED[700:])], SHUFFLED[:0]
+    )
+    frame = unsorted(SHUFFLED, 2)
+    assert_same(gate({"y": frame.y, "old": frame.old, "new": cut.new}), gate(SHUFFLED))

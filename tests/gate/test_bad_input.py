@@ -28,7 +28,7 @@ REAL = {"loss": "absolute", "y": [0.0, 1.0, 5.0]}
         ({"y": pd.array(["a", None, "b"])}, "y is missing at row 1"),
         ({"y": [0, 1, 2]}, "for 2 classes, but y holds 3"),
         ({"y": [-1, 0, 1]}, "for 2 classes, but y holds 3"),
-        ({"y": ["spam"] * 3}, "Name them all"),
+        ({"y": ["spam"] * 3}, "Give `positive`"),
         ({"y": None}, "needs the true values"),
         ({"y": [], "incumbent": [], "candidates": {"new": []}}, "no rows"),
         ({"candidates": {}}, "from 1 to 10,000 candidates"),

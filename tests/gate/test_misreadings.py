@@ -41,8 +41,9 @@ def test_a_frames_columns_name_the_classes_in_any_letter_case():
     old, new = (pd.DataFrame(p, columns=[name.title() for name in names]) for p in (good, poor))
     decision = rc.gate(np.array(names)[y], old, {"new": new}, "log")
     assert decision.estimate == pytest.approx(rc.gate(y, good, poor, "log").estimate)
-    with pytest.raises(ValueError, match="different order"):
-        rc.gate(np.array(names)[y], old, {"new": new.iloc[:, ::-1]}, "log")
+    assert (
+        rc.gate(np.array(names)[y], old, {"new": new.iloc[:, ::-1]}, "log").upper == decision.upper
+    )
 
 
 @pytest.mark.parametrize("spelling", [[0, 1], ["no", "yes"]])

@@ -14,9 +14,10 @@ from dask.delayed import delayed
 
 from riskcert.core.errors import InputError
 from riskcert.core.types import Floats
-from riskcert.dask.blocks import Aligned, split
-from riskcert.data.arrays import ArrayTable, as_numbers, headers
-from riskcert.data.labels import factorize
+from riskcert.dask.blocks import Aligned, UnevenPartitionsError, split
+from riskcert.data.arrays import ArrayTable, as_numbers
+from riskcert.data.frames import column_names, in_class_order
+from riskcert.data.labels import FILL_IN, factorize
 from riskcert.data.table import Chunk, Request, T, Table
 
 _PLACE = "\x1fplace"
@@ -33,12 +34,13 @@ def dask_table(columns: Mapping[str, Any]) -> Table:
 
     Its passes run on the current Dask scheduler, and each computes the collections again.
     """
-    return DaskTable(Aligned.of(columns), headers(columns))
+    return DaskTable(in_class_order(columns))
 
 
 class DaskTable:
-    def __init__(self, aligned: Aligned, names: Mapping[str, tuple[str, ...]]) -> None:
-        self._aligned, self._headers = aligned, names
+    def __init__(self, columns: Mapping[str, Any]) -> None:
+        self._aligned = Aligned.of(columns)
+        self._headers = {name: column_names(values) for name, values in columns.items()}
         self._forms: dict[str, tuple[bool, int | None]] = {}
 
     def is_numeric(self, column: str) -> bool:
@@ -51,6 +53,15 @@ class DaskTable:
         return self._headers.get(column) if self.width(column) else None
 
     def fold(
+        self, request: Request, summarize: Callable[[Chunk], T], merge: Callable[[T, T], T]
+    ) -> T:
+        try:
+            return self._fold(request, summarize, merge)
+        except UnevenPartitionsError:
+            self._aligned = Aligned.by_counting(self._aligned.columns)
+            return self._fold(request, summarize, merge)
+
+    def _fold(
         self, request: Request, summarize: Callable[[Chunk], T], merge: Callable[[T, T], T]
     ) -> T:
         labels = [*request.labels, *([] if request.group is None else [request.group])]
@@ -127,7 +138,7 @@ def _placed(start: int, labels: list[str], describe: Callable[[int], str], block
             missing[~missing] = block[name][~missing] == ""
         if missing.any():
             place = describe(start + int(np.argwhere(missing)[0, 0]))
-            raise InputError(f"{name} is missing at {place}. Fill it in or remove the row.")
+            raise InputError(f"{name} is missing at {place}.", FILL_IN, where=place)
     rows = len(next(iter(block.values())))
     return block | {_PLACE: np.arange(start, start + rows, dtype=float)}
 

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from riskcert.core.errors import InputError
 from riskcert.core.types import Floats, Ints
-from riskcert.data.labels import coded, factorize
+from riskcert.data.frames import column_names, in_class_order
+from riskcert.data.labels import coded, factorize, holds_text
 from riskcert.data.parallel import ordered_map
 from riskcert.data.table import CHUNK_ROWS, Chunk, Labels, Request, T
 
@@ -47,38 +48,52 @@ def as_numbers(array: NDArray[Any], name: str, locate: Callable[[int], str]) -> 
             try:
                 np.asarray(value, dtype=float)
             except (TypeError, ValueError):
+                where = locate(row)
                 raise InputError(
-                    f"{name} must hold numbers, but holds {str(value)!r} at {locate(row)}."
+                    f"{name} must hold numbers, but holds {str(value)!r} at {where}.", where=where
                 ) from None
         raise
 
 
 def check_aligned(columns: Mapping[str, Any]) -> None:
-    """Rows and classes pair by position, so refuse pandas labels that pair them otherwise."""
-    for axis in ("index", "columns"):
-        found = ((name, getattr(values, axis, None)) for name, values in columns.items())
-        labelled: list[tuple[str, Any]] = [pair for pair in found if hasattr(pair[1], "equals")]
-        for (first, ours), (name, theirs) in pairwise(labelled):
-            if not theirs.equals(ours) and len(theirs) == len(ours) and theirs.isin(ours).all():
-                raise InputError(
-                    f"{name} and {first} have the same {axis} in a different order. Align them, "
-                    "or pass plain arrays to pair them by position."
-                )
+    """Rows pair by position, so refuse pandas indexes that would pair them in another way.
+
+    A default index, 0 to n - 1, says nothing, unless another index is a permutation of it.
+    """
+    found = ((name, getattr(values, "index", None)) for name, values in columns.items())
+    indexes: list[tuple[str, Any]] = [pair for pair in found if hasattr(pair[1], "equals")]
+    if len(indexes) < 2:
+        return
+    indexes.sort(key=lambda pair: is_default(pair[1]))
+    (first, ours), *others = indexes
+    for name, theirs in others:
+        if len(theirs) == len(ours) and not theirs.equals(ours):
+            permuted = bool(theirs.isin(ours).all() and ours.isin(theirs).all())
+            if permuted or not is_default(theirs):
+                raise unequal_indexes(name, first, permuted)
 
 
-def headers(columns: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:
-    """The names in each column that is a data frame, which may be those of the classes."""
-    return {
-        name: tuple(map(str, values.columns))
-        for name, values in columns.items()
-        if hasattr(values, "columns") and getattr(values, "ndim", 2) == 2
-    }
+def is_default(index: Any) -> bool:
+    """Whether a pandas index is 0, 1, ..., n - 1."""
+    if hasattr(index, "step"):
+        return (index.start, index.step) == (0, 1)
+    return index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index)))
+
+
+def unequal_indexes(name: str, other: str, permuted: bool) -> InputError:
+    fault = "the same index in a different order" if permuted else "different indexes"
+    return InputError(
+        f"{name} and {other} have {fault}, so it is not clear which rows belong together.",
+        "If the index identifies the rows, join them into one frame and pass its columns.",
+        "If the rows are in the same order already, pass plain arrays (.to_numpy()).",
+    )
 
 
 class ArrayTable:
     """Named columns of one length."""
 
     def __init__(self, columns: Mapping[str, Any]) -> None:
+        columns = in_class_order(columns)
         self._columns = {name: as_column(values, name) for name, values in columns.items()}
         (first, self._rows), *others = ((name, len(c)) for name, c in self._columns.items())
         for name, rows in others:
@@ -89,14 +104,11 @@ class ArrayTable:
                 )
         self._labels: dict[str, Labels] = {}
         self._grouped: dict[str, list[_Part]] = {}
-        self._headers = headers(columns)
+        self._headers = {name: column_names(values) for name, values in columns.items()}
         check_aligned(columns)
 
     def is_numeric(self, column: str) -> bool:
-        array = self._columns[column]
-        if array.dtype == object:
-            return not any(isinstance(value, str) for value in array.flat)
-        return array.dtype.kind in "biuf"
+        return not holds_text(self._columns[column])
 
     def width(self, column: str) -> int | None:
         array = self._columns[column]
