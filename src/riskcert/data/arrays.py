@@ -155,7 +155,12 @@ class ArrayTable:
             labels={name: _subset(self._labels[name], rows) for name in request.labels},
             groups=None if groups is None else groups - groups.min(),
             locate=locate,
+            positions=partial(_positions, rows),
         )
+
+
+def _positions(rows: slice | Ints) -> Ints:
+    return np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
 
 
 def _locate(rows: slice | Ints, position: int) -> str:

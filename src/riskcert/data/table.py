@@ -44,12 +44,14 @@ class Chunk:
     number may be NaN, which the consumer reports; a missing label or group is the table's to
     report. `groups` numbers the chunk's groups 0, 1, ... without gaps. `locate` turns a position
     in the chunk into words that find the row in the source, such as "row 17 of holdout.csv".
+    `positions` gives each row's place in the source, counted from 0, if the table can tell.
     """
 
     numbers: Mapping[str, Floats] = field(default_factory=dict)
     labels: Mapping[str, Labels] = field(default_factory=dict)
     groups: Ints | None = None
     locate: Callable[[int], str]
+    positions: Callable[[], Ints] | None = None
 
 
 class Table(Protocol):
