@@ -33,8 +33,8 @@ def _held_out_changes(problem: rc.LinearProblem, ball: rc.Ball, ranged: bool):
     half = problem.n // 2
     pilot = problem.take(slice(half))
     envelope = Envelope.declared(problem) if ranged else Envelope.around(pilot, half)
-    learner = Learner(problem, ball, envelope, half if ranged else 10 * half).study(pilot)
-    step = learner.fit_in(0.55 * learner.propose().cautious)
+    learner = Learner(problem, ball, envelope, half if ranged else 10 * half).fit(pilot)
+    step = learner.project(0.55 * learner.propose().first)
     most = problem.slope_bound(ball.radius) * problem.norm_bound * float(np.linalg.norm(step))
     return problem.take(slice(half, None)).changes(step[None])[0], most * (1 + 1e-6)
 

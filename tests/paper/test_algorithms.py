@@ -130,7 +130,8 @@ def test_certified_sgd_only_descends_and_spends_alpha_once():
     released = np.array([decision.released for decision in run.decisions])
     assert 2 <= run.accepted < 10
     assert (changes[released] < 0).all()
-    assert not changes[~released].any()
+    assert not run.steps[~released].any()
+    assert run.lower < changes.sum() < run.upper < 0
     assert sum(decision.alpha for decision in run.decisions) == pytest.approx(0.05)
     assert sum(decision.n for decision in run.decisions) == problem.n
 

@@ -5,11 +5,9 @@ import pytest
 from coverage_checks import assert_caught, assert_covers
 
 import riskcert as rc
-from riskcert.steps import problem as trial
 from riskcert.steps import progressive
 from riskcert.steps import safe_path as path
 from riskcert.steps.problem import StepProblem
-from riskcert.steps.shuffle import shuffler_for
 
 ALPHA = 0.2  # A high level makes few trials telling.
 BALL = rc.Ball(0.5)
@@ -37,22 +35,19 @@ def test_both_bounds_cover_where_every_change_is_zero(coin, region, method, monk
     assert_caught(misses(coin, decide, 150)[0], 150, ALPHA)
 
 
-def test_the_default_seed_covers_at_a_size_that_one_fixed_shuffle_deals_unevenly(coin, monkeypatch):
-    def decide(seed):
-        return rc.safe_step(coin.draw(185, seed), BALL, method="split")
+def test_sorted_rows_with_few_values_need_the_fresh_seed():
+    """Rows are ±(1, -1) with equal chance, so no step gains. A sample is just a count."""
+    X = np.array([[-1.0, 1.0], [1.0, -1.0]])
+    counts = np.random.default_rng(0).binomial(661, 0.5, 100)
 
-    for count in misses(coin, decide, 60):
-        assert_covers(count, 60, 0.05)
-    monkeypatch.setattr(trial, "shuffler_for", lambda _, rng: np.random.default_rng(rng))
-    assert_caught(misses(coin, decide, 60).max(), 60, 0.05)
+    def releases(counts, alpha, rng=None):
+        rows = (X[(np.arange(661) >= count) * 1] for count in counts)
+        problems = (rc.LinearProblem(r, np.ones(661), [0, 0], "log", norm_bound=1.5) for r in rows)
+        return sum(rc.safe_step(p, rc.Ball(1), alpha, rng=rng).released for p in problems)
 
-
-def test_the_shuffle_depends_on_the_rows_but_not_on_their_order(stale):
-    problem = stale("log", features=40).draw(300)
-    reordered = problem.take(np.random.default_rng(0).permutation(300))
-    shifted = rc.LinearProblem(problem.X / 3, problem.y, problem.theta)
-    first, second, third = (shuffler_for(p, 0).random() for p in (problem, reordered, shifted))
-    assert first == second != third
+    assert_covers(releases(counts, 0.05), 100, 0.05)
+    unlucky = next(seed for seed in range(200) if releases([330], ALPHA, seed))
+    assert_caught(releases(counts[:60], ALPHA, unlucky), 60, ALPHA)
 
 
 def test_the_progressive_lower_bound_would_be_caught_if_narrowed(coin, monkeypatch):

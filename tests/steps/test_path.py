@@ -16,9 +16,9 @@ REGIONS = [
 @pytest.mark.parametrize("region", REGIONS, ids=repr)
 def test_a_path_descends_inside_the_region(stale, region, loss, guard):
     rows = stale(loss)
-    path = rc.safe_path(rows.draw(8000), region, max_steps=10, guard=guard)
+    path = rc.safe_path(rows.draw(8000), region, 0.02, max_steps=10, guard=guard)
     changes = [rows.change(path.apply(rows.X, stage)) for stage in range(len(path.thetas))]
-    assert (2 if loss == "zero_one" and region.feasible else 3) <= len(path.thetas) <= 11
+    assert (2 if loss == "zero_one" else 3) <= len(path.thetas) <= 11
     assert np.array_equal(path.thetas[[0, -1]], [rows.theta, path.theta])
     assert region.contains(path.thetas - rows.theta).all()
     assert (np.diff(changes) < 0).all()

@@ -45,7 +45,7 @@ def test_a_guard_bounds_the_move_of_the_worst_row_it_holds(stale):
     guard = Envelope.around(stale("log").draw(300), 300)
     step = np.array([1.0, -2.0, 0.5, 3.0])
     worst = guard.form() @ step / np.sqrt(step @ guard.form() @ step)
-    assert guard.reach(worst[None])[0] == pytest.approx(guard.limit)
+    assert guard.lengths(worst[None])[0] == pytest.approx(guard.limit)
     assert worst @ step <= guard.moves(step[None])[0] <= 1.001 * (worst @ step)
 
 
@@ -99,7 +99,10 @@ def test_sparse_and_dense_features_agree(stale, features, classes, guard):
     X = rows.X * ((np.abs(rows.X) > 0.97) | (np.arange(features) < 3))
     decisions = [
         rc.safe_step(
-            rc.LinearProblem(form, rows.y, rows.theta, "log", norm_bound=6), BALL, guard=guard
+            rc.LinearProblem(form, rows.y, rows.theta, "log", norm_bound=6),
+            BALL,
+            rng=0,
+            guard=guard,
         )
         for form in (X, sparse.coo_matrix(X))
     ]
@@ -107,15 +110,13 @@ def test_sparse_and_dense_features_agree(stale, features, classes, guard):
     assert np.allclose(decisions[0].apply(pd.DataFrame(X)), decisions[1].apply(sparse.csc_array(X)))
 
 
-def test_a_guarded_step_does_not_depend_on_the_units_of_the_features(stale, monkeypatch):
-    monkeypatch.setattr(
-        "riskcert.steps.problem.shuffler_for", lambda _, rng: np.random.default_rng(rng)
-    )
+def test_a_guarded_step_does_not_depend_on_the_units_of_the_features(stale):
     rows, units = stale("log"), np.array([1e-4, 1.0, 1e3, 1e6])
     scores = [
         rc.safe_step(
             rc.LinearProblem(rows.X * scale, rows.y, rows.theta / scale, "log"),
             rc.Ball(1e9),
+            rng=0,
             guard=True,
         ).apply(rows.X * scale)
         for scale in (1.0, units)
@@ -150,13 +151,6 @@ def test_proposal_rows_help_a_small_sample(stale, region):
         for p in (None, extra)
     ]
     assert gains[1] < gains[0] <= 0
-
-
-def test_the_default_is_reproducible_and_the_seed_matters(stale):
-    problem = stale("log").draw(500)
-    first, again, other = (rc.safe_step(problem, BALL, **k).step for k in ({}, {}, {"rng": 1}))
-    assert np.array_equal(first, again)
-    assert not np.array_equal(first, other)
 
 
 @pytest.mark.parametrize("decide", [rc.safe_step, rc.safe_path])

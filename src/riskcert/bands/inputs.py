@@ -9,7 +9,17 @@ from numpy.typing import ArrayLike, NDArray
 from riskcert.core.arguments import check_positive
 from riskcert.core.errors import AssumptionError, InputError
 from riskcert.core.types import Bools, Floats, Interval, Ints
-from riskcert.data.labels import class_indices, coded
+from riskcert.data.frames import column_names
+from riskcert.data.labels import (
+    FILL_IN,
+    coded,
+    factorize,
+    few,
+    holds_text,
+    indices_in,
+    ordered_classes,
+    positions,
+)
 from riskcert.metrics.losses import Loss
 from riskcert.metrics.losses.base import Targets
 
@@ -31,10 +41,55 @@ def matrix(X: Any) -> Matrix:
             features = _numbers(features, "X", "Encode text columns as the model does.")
     if features.ndim != 2 or 0 in features.shape:
         raise InputError(
-            f"X must have shape (rows, features) with at least one of each, not {features.shape}. "
-            "For a single feature, pass X.reshape(-1, 1)."
+            f"X must have shape (rows, features) with at least one of each, not {features.shape}.",
+            "For a single feature, pass X.reshape(-1, 1).",
         )
     return features
+
+
+def labels_of(theta: Any) -> tuple[Any, ...]:
+    """The labels along each axis of a pandas object; none for an array."""
+    return tuple(getattr(theta, "axes", ()))
+
+
+def labelled(theta: Floats, labels: Sequence[Any]) -> Any:
+    """`theta` with the labels that `labels_of` found, so that pandas matches it by name."""
+    if all(map(_numbered, labels)):
+        return theta
+    import pandas as pd
+
+    return (pd.Series if len(labels) == 1 else pd.DataFrame)(theta, *labels)
+
+
+def feature_names(X: Any, theta: Any) -> tuple[str, ...] | None:
+    """The feature of each coefficient, as `theta` names them, or else as `X` does.
+
+    The default labels 0, 1, ... name the features only where the columns are a permutation of them.
+    """
+    labels, columns = labels_of(theta), column_names(X)
+    if not labels:
+        return columns
+    names = tuple(map(str, labels[0]))
+    return columns if _numbered(labels[0]) and set(columns or ()) != set(names) else names
+
+
+def named_classes(theta: Any, declared: Sequence[Any] | None) -> Sequence[Any] | None:
+    """The classes that a data frame of coefficients names, or else those that were declared."""
+    labels = labels_of(theta)
+    if len(labels) < 2 or _numbered(labels[1]):
+        return declared
+    named = list(labels[1])
+    if declared is not None and positions(named, declared) != list(range(len(named))):
+        raise InputError(
+            f"The columns of theta name the classes {few(named)}, but `classes` is "
+            f"{few(declared)}.",
+            "Leave `classes` out.",
+        )
+    return named
+
+
+def _numbered(axis: Any) -> bool:
+    return list(axis) == list(range(len(axis)))
 
 
 def coefficients(theta: ArrayLike, features: int) -> Floats:
@@ -42,29 +97,31 @@ def coefficients(theta: ArrayLike, features: int) -> Floats:
     if values.ndim not in (1, 2) or len(values) != features or values.shape[1:] == (1,):
         raise InputError(
             f"X has {features} features, so theta must have shape ({features},), or "
-            f"({features}, classes) for a multiclass model, not {values.shape}. scikit-learn's "
-            "coef_ needs .ravel() or .T, and an intercept needs a column of ones in X."
+            f"({features}, classes) for a multiclass model, not {values.shape}.",
+            "Take scikit-learn's coef_ with .ravel() or .T, and add a column of ones to X for an "
+            "intercept.",
         )
     if not np.isfinite(values).all():
-        raise InputError("theta has a missing or infinite entry. Check how the model was fitted.")
+        raise InputError(
+            "theta has a missing or infinite entry.", "Check how the model was fitted."
+        )
     return values
 
 
-def targets(
-    y: ArrayLike,
-    n: int,
-    loss: Loss,
-    theta: Floats,
-    allowed: Interval,
-    classes: Sequence[Any] | None,
-) -> Targets:
-    """`y` in the form the loss reads: numbers, signs or class indices."""
-    column = _column(y, n, "y")
-    if loss.target in ("sign", "class"):
-        indices = class_indices(column, theta.shape[1] if theta.ndim == 2 else 2, "y", classes)
-        return 2.0 * indices - 1 if loss.target == "sign" else indices
-    values = _numbers(column, "y", f"The {loss.name} loss is for regression.")
-    _refuse(~np.isfinite(values), values, "y is missing or infinite", "Fill or remove those rows.")
+def class_targets(
+    y: ArrayLike, n: int, loss: Loss, theta: Floats, classes: Sequence[Any] | None, positive: object
+) -> tuple[Targets, tuple[str, ...]]:
+    """`y` as the signs or indices that the loss reads, and the classes in the scores' order."""
+    column, count = _column(y, n, "y"), theta.shape[1] if theta.ndim == 2 else 2
+    labels = factorize(column, "y")
+    ordered = ordered_classes(labels.levels, count, "y", classes, positive, holds_text(column))
+    indices = indices_in(labels, ordered)
+    return 2.0 * indices - 1 if loss.target == "sign" else indices, ordered
+
+
+def number_targets(y: ArrayLike, n: int, loss: Loss, allowed: Interval) -> Targets:
+    values = _numbers(_column(y, n, "y"), "y", f"The {loss.name} loss is for regression.")
+    _refuse(~np.isfinite(values), values, "y is missing or infinite", FILL_IN)
     if loss.target == "count":
         _refuse(values < 0, values, "y is negative", f"The {loss.name} loss needs counts.")
     _refuse(
@@ -86,8 +143,8 @@ def relative_weights(weights: ArrayLike | None, most: float | None, n: int) -> F
         return None
     if most is None:
         raise AssumptionError(
-            "sample_weight needs max_weight: a weight that no row of the population can exceed. "
-            "Take it from how the weights are made, not from this sample."
+            "sample_weight needs max_weight: a weight that no row of the population can exceed.",
+            "Take it from how the weights are made, not from this sample.",
         )
     check_positive(most, "max_weight")
     values = _numbers(_column(weights, n, "sample_weight"), "sample_weight")
@@ -148,7 +205,7 @@ def _numbers(values: ArrayLike, name: str, remedy: str = "") -> Floats:
     try:
         return np.asarray(values, dtype=float)
     except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must hold only numbers ({error}). {remedy}".strip()) from None
+        raise InputError(f"{name} must hold only numbers ({error}).", remedy) from None
 
 
 def _refuse(
@@ -157,6 +214,7 @@ def _refuse(
     if bad.any():
         row = int(bad.argmax())
         raise kind(
-            f"{what} in {bad.sum():,} of {len(bad):,} rows (first: {values[row]} at row {row}). "
-            f"{remedy}"
+            f"{what} in {bad.sum():,} of {len(bad):,} rows (first: {values[row]} at row {row}).",
+            remedy,
+            where=f"row {row}",
         )

@@ -14,6 +14,7 @@ from riskcert.core.arguments import as_interval
 from riskcert.core.errors import AssumptionError, InputError
 from riskcert.core.types import Bools, Floats, Interval, Ints
 from riskcert.data.arrays import check_aligned
+from riskcert.data.frames import by_name
 from riskcert.metrics.losses import Loss, as_loss
 from riskcert.metrics.losses.base import Targets
 
@@ -22,17 +23,43 @@ CHUNK_VALUES = 1 << 18
 
 
 class LinearProblem:
-    """Scores are `X @ theta`; every row of the population has Euclidean norm <= `norm_bound`.
+    """A linear model with scores `X @ theta`, its loss, and rows that will certify steps in it.
 
-    `X` is an array, a data frame or a SciPy sparse matrix. An array is neither copied nor
-    converted, so it may be memory-mapped, and must not change while the problem is in use.
-    `theta` has one entry per feature, or shape (features, classes); a step is always flat, of
-    length `d = theta.size`. `classes` lists the labels in the order of those columns, or the
-    negative label and then the positive one, where `y` alone does not show it.
+    Parameters
+    ----------
+    X : array, data frame or sparse matrix of shape (rows, features)
+        An array is neither copied nor converted, so it may be memory-mapped. It must not change
+        while the problem is in use.
+    y : array of shape (rows,)
+        The true values or labels.
+    theta : array or pandas object of shape (features,) or (features, classes)
+        The incumbent's coefficients. If they are named, the columns of `X` are matched to them
+        by name. A step is flat, in the order of `theta`, and has length `d = theta.size`.
+    loss : str or Loss
+        The loss of a score, such as "log", "hinge" or "absolute".
+    norm_bound : float, optional
+        A Euclidean length that no row of the population can exceed.
+    target_range : (float, float), optional
+        Bounds that the target can never leave.
+    groups : array of shape (rows,), optional
+        The sampling unit of each row, where rows are not independent. A group's change in loss
+        is the average over its rows, and groups weigh equally.
+    sample_weight : array of shape (rows,), optional
+        Each row's weight. The risk is then E[weight × loss] / E[weight].
+    max_weight : float, optional
+        A weight that no row of the population exceeds, which `sample_weight` needs.
+    classes : sequence, optional
+        The labels in the order of the columns of `theta`. For two, pass `[negative, positive]`.
+    positive : label, optional
+        The class that a positive score predicts. Text labels need this or `classes`, unless they
+        are yes and no, or true and false.
 
-    The sampling *unit* is the row, or with `groups` the group: a group's change in loss is the
-    average over its rows, and groups weigh equally. With `sample_weight` and a declared
-    `max_weight`, the risk is E[weight × loss] / E[weight].
+    Examples
+    --------
+    >>> import riskcert as rc
+    >>> problem = rc.LinearProblem([[1, 0], [0, 1]], [1, 0], [0.5, -2], "log", norm_bound=1)
+    >>> problem, problem.scores
+    (LinearProblem(2 rows, d=2, loss='log'), array([ 0.5, -2. ]))
     """
 
     def __init__(
@@ -48,15 +75,24 @@ class LinearProblem:
         sample_weight: ArrayLike | None = None,
         max_weight: float | None = None,
         classes: Sequence[Any] | None = None,
+        positive: object = None,
     ) -> None:
         check_aligned({"X": X, "y": y, "groups": groups, "sample_weight": sample_weight})
-        self._source = inputs.matrix(X)
+        self.feature_names = inputs.feature_names(X, theta)
+        self.labels = inputs.labels_of(theta)
+        self._source = inputs.matrix(by_name(X, self.feature_names, "X"))
         self._rows: Ints | None = None
         n, features = self._source.shape
         self.theta = inputs.coefficients(theta, features)
         self.loss = as_loss(loss).on_scores(multiclass=self.theta.ndim == 2)
         self.target_range = as_interval(target_range, "target_range")
-        self.y: Targets = inputs.targets(y, n, self.loss, self.theta, self.target_range, classes)
+        self.classes: tuple[str, ...] | None = None
+        self.y: Targets
+        if self.loss.target in ("sign", "class"):
+            stated = inputs.named_classes(theta, classes), positive
+            self.y, self.classes = inputs.class_targets(y, n, self.loss, self.theta, *stated)
+        else:
+            self.y = inputs.number_targets(y, n, self.loss, self.target_range)
         self.groups = None if groups is None else inputs.group_codes(groups, n)
         """Each row's group, numbered 0, 1, ... without gaps."""
         self.weights = inputs.relative_weights(sample_weight, max_weight, n)
@@ -175,21 +211,27 @@ class LinearProblem:
         rows = after - self.loss.value(self.y, self.scores)
         return self.average(rows.T).T
 
+    def risk(self) -> float:
+        """The incumbent's mean loss on these rows, weighted as the population's risk is."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            return float(np.average(self.loss.value(self.y, self.scores), 0, self.row_shares()))
+
     def declared_norm_bound(self) -> float:
         """`norm_bound`, widened by the rounding that its check allows, or an error."""
         if self.norm_bound is None:
             raise AssumptionError(
                 "No finite sample bounds the change in risk unless rows have a known greatest "
-                "length. Declare LinearProblem(..., norm_bound=B), where B comes from how the "
-                "features are built (clipping or normalising rows gives one) and not from this "
-                "sample, or use safe_step(..., guard=True), which needs no bound."
+                "length.",
+                "Declare LinearProblem(..., norm_bound=B), where B comes from how the features "
+                "are built (clipping or normalising rows gives one) and not from this sample.",
+                "Use safe_step(..., guard=True), which needs no bound.",
             )
         return self.norm_bound * (1 + inputs.NORM_SLACK)
 
     def score_range(self, radius: float) -> Interval:
         """Where the score of any row lies after any step within `radius`."""
-        reach = self.declared_norm_bound() * (float(np.linalg.norm(self.theta)) + radius)
-        return Interval(-reach, reach)
+        most = self.declared_norm_bound() * (float(np.linalg.norm(self.theta)) + radius)
+        return Interval(-most, most)
 
     def slope_bound(self, radius: float) -> float:
         """A bound on the loss's slope in the scores, for every row and step within `radius`."""
@@ -201,13 +243,18 @@ class LinearProblem:
             return slope
         if self.target_range.finite or self.loss.target == "sign":
             raise InputError(
-                f"Scores may reach {scores.high:g}, where the {self.loss.name} loss overflows. "
-                "Rescale the features, or choose a smaller region."
+                f"Scores may reach {scores.high:g}, where the {self.loss.name} loss overflows.",
+                "Rescale the features.",
+                "Choose a smaller region.",
             )
-        raise AssumptionError(
-            f"The change in {self.loss.name} loss grows with the target, so it needs "
-            "LinearProblem(..., target_range=(low, high)): bounds that the target can never "
-            "leave. Without them, use the absolute or huber loss."
+        raise self.needs_target_range()
+
+    def needs_target_range(self) -> AssumptionError:
+        """The error for a loss whose slope has no bound until the target has one."""
+        return AssumptionError(
+            f"The change in {self.loss.name} loss grows with the target, which has no bounds.",
+            "Declare target_range=(low, high): bounds that the target can never leave.",
+            "Use the absolute or huber loss.",
         )
 
     def __repr__(self) -> str:

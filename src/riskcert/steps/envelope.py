@@ -8,7 +8,6 @@ import numpy as np
 
 from riskcert.bands.inputs import NORM_SLACK, Matrix, squared_norms
 from riskcert.bands.linear import LinearProblem
-from riskcert.core.errors import AssumptionError
 from riskcert.core.types import REAL_LINE, Bools, Floats, Interval
 
 DENSE_UP_TO = 256
@@ -47,14 +46,14 @@ class Envelope:
         half = (pilot.units + 1) // 2
         shaping, sizing = pilot.take(slice(half)), pilot.take(slice(pilot.units - half, None))
         X = shaping.X.astype(float, copy=False)
-        rough = cls(1.0, _typical_sizes(X, np.log, np.exp), None, REAL_LINE).reach(X)
+        rough = cls(1.0, _typical_sizes(X, np.log, np.exp), None, REAL_LINE).lengths(X)
         X = X[rough <= 10 * np.quantile(rough, 0.9, method="higher")]  # Wild rows would set it.
         scale, root = _typical_sizes(X, np.square, np.sqrt), None
         if features <= min(DENSE_UP_TO, X.shape[0]):
             moments = dense(X.T @ X) / np.outer(scale, scale)
             root = np.linalg.cholesky((moments + 2 * np.eye(features)) / X.shape[0])
-        reach = cls(1.0, scale, root, REAL_LINE).reach(sizing.X)
-        most, every = 1.4 * np.quantile(reach, [0.9, 1.0])
+        lengths = cls(1.0, scale, root, REAL_LINE).lengths(sizing.X)
+        most, every = 1.4 * np.quantile(lengths, [0.9, 1.0])
         if math.isfinite(pilot.loss.lipschitz) or pilot.loss.bounds(REAL_LINE).finite:
             limit = float(np.clip(0.1 * math.sqrt(units), most, every))
             return cls(limit or 1.0, scale, root, REAL_LINE)
@@ -63,7 +62,7 @@ class Envelope:
         room = (high - low) / 4
         return cls(float(most) or 1.0, scale, root, Interval(low - room, high + room))
 
-    def reach(self, X: Matrix) -> Floats:
+    def lengths(self, X: Matrix) -> Floats:
         """Each row's length in the envelope's units, to compare with `limit`."""
         with np.errstate(over="ignore", invalid="ignore"):
             if self.root is None:
@@ -73,7 +72,7 @@ class Envelope:
     def holds(self, X: Matrix, scores: Floats) -> Bools:
         """Which of these rows, with these incumbent scores, lie inside."""
         within = (self.scores.low <= scores) & (scores <= self.scores.high)
-        return (self.reach(X) <= self.limit) & within.reshape(len(scores), -1).all(axis=1)
+        return (self.lengths(X) <= self.limit) & within.reshape(len(scores), -1).all(axis=1)
 
     def form(self) -> Floats:
         """The matrix A, or its diagonal, with (x·v)² <= vᵀAv for every row inside."""
@@ -88,11 +87,7 @@ class Envelope:
         scores = Interval(self.scores.low - move, self.scores.high + move)
         slope = loss.derivative_range(1, scores, problem.target_range).magnitude
         if math.isinf(slope) and not problem.target_range.finite and loss.target != "sign":
-            raise AssumptionError(
-                f"The change in {loss.name} loss grows with the target, so a step needs "
-                "target_range=(low, high): bounds that the target can never leave. Without them, "
-                "use the absolute or huber loss."
-            )
+            raise problem.needs_target_range()
         return slope
 
     def moves(self, steps: Floats) -> Floats:

@@ -25,20 +25,20 @@ _PROVABLE = 6.0  # A gain under this many ranges per horizon is unlikely to be p
 
 @dataclass(frozen=True)
 class Proposal:
-    """`cautious` follows the gradient at the incumbent; `ambitious` goes on to the optimum.
+    """`first` follows the gradient at the incumbent; `full` goes on to the optimum.
 
     Both are multiplied by `shrink`, the estimated share of the squared gradient that is signal,
-    and may lie outside the region. `clarity` is the ratio of signal to noise per unit seen.
+    and may lie outside the region. `signal_ratio` is the ratio of signal to noise per unit seen.
     """
 
-    cautious: Floats
-    ambitious: Floats
+    first: Floats
+    full: Floats
     shrink: float
-    clarity: float
+    signal_ratio: float
 
     def shrink_at(self, seen: int) -> float:
         """What `shrink` is expected to be once that many units have been seen."""
-        return 1 - 1 / (1 + self.clarity * seen)
+        return 1 - 1 / (1 + self.signal_ratio * seen)
 
 
 class Learner:
@@ -79,7 +79,7 @@ class Learner:
             tests = []
             for part in problem.take(slice(start, start + size)).chunks():
                 rows = TrainingRows.of(part, self.loss)
-                self._total += rows.pull(rows.slopes)
+                self._total += rows.gradient_sum(rows.slopes)
                 self.seen += part.units
                 if keep:
                     self._parts.append(rows)
@@ -91,8 +91,8 @@ class Learner:
             if tests:
                 self._depth, self._untested = _deepest_sound(np.hstack(tests)), self._untested[:0]
 
-    def study(self, problem: LinearProblem) -> "Learner":
-        """Take in all these rows, holding some back to test a trial proposal."""
+    def fit(self, problem: LinearProblem) -> "Learner":
+        """Take in all these rows, holding some back to test a first proposal."""
         cut = problem.units - problem.units // 4
         deque(self.read(problem.take(slice(cut))), maxlen=0)
         if problem.units - cut >= 100:
@@ -123,7 +123,7 @@ class Learner:
         """Conjugate gradient iterates, until they fit noise or grow too long to be proved."""
         kept = self.kept
         # On the kept rows, this tilt makes the objective's gradient at zero that of all rows.
-        tilt = gradient - kept.pull(kept.slopes) / kept.units
+        tilt = gradient - kept.gradient_sum(kept.slopes) / kept.units
         steps: list[Floats] = []
         step = direction = np.zeros(self.d)
         scores, gain, last, floor = kept.scores, 0.0, math.inf, 0.0
@@ -149,7 +149,7 @@ class Learner:
             if part < 1:
                 break
             slopes = self.loss.derivative(kept.y, scores, 1)
-            gradient = tilt + kept.pull(slopes) / kept.units
+            gradient = tilt + kept.gradient_sum(slopes) / kept.units
             # How far the slopes have turned is known from the kept rows only, which adds noise.
             turned = float(np.square(slopes - kept.slopes).sum() / np.square(kept.slopes).sum())
             floor = noise * (0.5 + 2 * turned * (self.seen / kept.units - 1))
@@ -165,12 +165,12 @@ class Learner:
         """The kept units' changes in (surrogate) loss: shape (m, units)."""
         return self.kept.changes(self.loss, steps)
 
-    def ladder(self, proposal: Proposal) -> Floats:
+    def three_lengths(self, proposal: Proposal) -> Floats:
         """A short, a middling and a full step of the region. The short one is proved soonest."""
-        steps = 0.18 * proposal.cautious, 0.6 * proposal.ambitious, proposal.ambitious
-        return np.array([self.fit_in(step) for step in steps])
+        steps = 0.18 * proposal.first, 0.6 * proposal.full, proposal.full
+        return np.array([self.project(step) for step in steps])
 
-    def fit_in(self, step: Floats) -> Floats:
+    def project(self, step: Floats) -> Floats:
         """A step of the region that resembles `step`; the null step if none is found."""
         if not np.linalg.norm(step) < math.inf:
             return np.zeros(self.d)

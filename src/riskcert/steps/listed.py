@@ -12,21 +12,21 @@ from riskcert.steps.problem import StepBounds, StepProblem, changes, moves
 _VALUES_AT_ONCE = 1 << 24
 
 
-def listed(trial: StepProblem, steps: Floats, shares: Floats) -> list[StepBounds]:
+def listed(task: StepProblem, steps: Floats, shares: Floats) -> list[StepBounds]:
     """The proved step with the best estimate, or else the one that comes closest.
 
     Steps are ranked by rough bounds, which can only forgo a release, and then bounded exactly.
     """
-    ranges, levels = trial.ranges(steps), trial.level * shares
+    ranges, levels = task.ranges(steps), task.level * shares
     usable = np.flatnonzero(steps.any(axis=1) & np.isfinite(ranges))
-    if not (usable.size and trial.sample.units):
+    if not (usable.size and task.sample.units):
         return []
-    batches = np.array_split(usable, 1 + usable.size * trial.sample.units // _VALUES_AT_ONCE)
+    batches = np.array_split(usable, 1 + usable.size * task.sample.units // _VALUES_AT_ONCE)
     summaries = {
         index: summary_within(values, ranges[index], levels[index])
         for batch in batches
         if batch.size
-        for index, values in zip(batch.tolist(), trial.values(steps[batch]), strict=True)
+        for index, values in zip(batch.tolist(), task.values(steps[batch]), strict=True)
     }
     rough = {i: rough_upper(summary, ranges[i], levels[i]) for i, summary in summaries.items()}
 
@@ -47,13 +47,13 @@ def summary_within(values: Floats, most: float, level: float) -> Summary:
     return summarize(np.clip(values, -most, most), level)
 
 
-def direct(trial: StepProblem, region: Finite, ranked: bool) -> list[StepBounds]:
+def direct(task: StepProblem, region: Finite, ranked: bool) -> list[StepBounds]:
     """Every feasible step of a list. If `ranked`, those best on the pilot get more of alpha."""
     steps = allowed(region, region.vertices)
     shares = np.ones(len(steps))
     if ranked:
-        shares[np.argsort(pilot_totals(trial, steps))] /= np.arange(1, len(steps) + 1)
-    return listed(trial, steps, shares / shares.sum())
+        shares[np.argsort(pilot_totals(task, steps))] /= np.arange(1, len(steps) + 1)
+    return listed(task, steps, shares / shares.sum())
 
 
 def allowed(region: Region, steps: Floats) -> Floats:
@@ -62,14 +62,14 @@ def allowed(region: Region, steps: Floats) -> Floats:
     return steps[region.contains(steps)] if region.feasible and len(steps) else steps
 
 
-def pilot_totals(trial: StepProblem, steps: Floats) -> Floats:
+def pilot_totals(task: StepProblem, steps: Floats) -> Floats:
     """Each step's total change in loss on the pilot."""
-    parts = trial.pilot.chunks(len(steps)) if len(steps) else ()
+    parts = task.pilot.chunks(len(steps)) if len(steps) else ()
     return sum((changes(p, moves(p, steps)).sum(axis=1) for p in parts), np.zeros(len(steps)))
 
 
-def split(trial: StepProblem) -> list[StepBounds]:
+def split(task: StepProblem) -> list[StepBounds]:
     """Three steps fitted to the pilot. Without convexity, short ones have no advantage."""
-    learner = trial.learner()
-    shares = [0.6, 0.2, 0.2] if trial.problem.loss.convex else [0.1, 0.4, 0.5]
-    return listed(trial, learner.ladder(learner.propose()), np.array(shares))
+    learner = task.learner()
+    shares = [0.6, 0.2, 0.2] if task.problem.loss.convex else [0.1, 0.4, 0.5]
+    return listed(task, learner.three_lengths(learner.propose()), np.array(shares))

@@ -4,7 +4,7 @@ import copy
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,9 @@ from riskcert.bands.linear import LinearProblem
 from riskcert.bands.regions import Region
 from riskcert.bounds.mean_bounds import mean_bounds
 from riskcert.core.types import REAL_LINE, Floats, Interval, Seed
-from riskcert.steps.decision import StepDecision
+from riskcert.core.winner import pick_winner
+from riskcert.report.steps import step_assumptions
+from riskcert.steps.decision import StepDecision, bounded_change
 from riskcert.steps.envelope import Envelope
 from riskcert.steps.learner import Learner
 from riskcert.steps.shuffle import Shuffle
@@ -37,6 +39,7 @@ class StepProblem:
     A unit's *value* under a step is its change in loss plus `margin` times its `mass`, the
     average of its rows' weights. Rows outside a guard have weight zero in `sample` and `pilot`,
     which makes their change zero, but keep their mass. A bounded loss needs no `envelope`.
+    `fallback_share` is the share of the sample's rows outside the guard, or None with no guard.
     """
 
     problem: LinearProblem
@@ -45,9 +48,10 @@ class StepProblem:
     sample: LinearProblem
     mass: Floats
     envelope: Envelope | None
-    guarded: bool
+    fallback_share: float | None
     alpha: float
     margin: float
+    shuffle: Shuffle
 
     @classmethod
     def arrange(
@@ -60,12 +64,13 @@ class StepProblem:
         guard: bool,
         proposal: LinearProblem | None,
         pilot_share: float,
-        rng: Seed,
+        rng: Seed | Shuffle,
     ) -> "StepProblem":
         """Without `proposal`, that share of the problem's units becomes the pilot."""
         bounded = problem.loss.bounds(REAL_LINE).finite
         envelope = None if guard or bounded else Envelope.declared(problem)
-        random = Shuffle.of(rng).generator()
+        shuffle = Shuffle.of(rng)
+        random = shuffle.generator()
         order = random.permutation(problem.units)
         if proposal is None:
             cut = math.ceil(pilot_share * problem.units)
@@ -76,11 +81,11 @@ class StepProblem:
         mass = np.ones(sample.units)
         if sample.weights is not None and sample.n:
             mass = sample.average(np.ones(sample.n))
-        guarded = guard and not bounded
-        if guarded:
+        outside = None
+        if guard and not bounded:
             envelope = Envelope.around(pilot, sample.units)
-            pilot, sample = _within(pilot, envelope), _within(sample, envelope)
-        return cls(problem, region, pilot, sample, mass, envelope, guarded, alpha, margin)
+            (pilot, _), (sample, outside) = _within(pilot, envelope), _within(sample, envelope)
+        return cls(problem, region, pilot, sample, mass, envelope, outside, alpha, margin, shuffle)
 
     @property
     def level(self) -> float:
@@ -91,7 +96,7 @@ class StepProblem:
         """A learner that has seen the pilot."""
         horizon = max(self.sample.units, 1)
         envelope = self.envelope or Envelope.around(self.pilot, horizon)
-        return Learner(self.problem, self.region, envelope, horizon).study(self.pilot)
+        return Learner(self.problem, self.region, envelope, horizon).fit(self.pilot)
 
     def ranges(self, steps: Floats) -> Floats:
         """For each step, a bound on the size of any unit's value."""
@@ -112,34 +117,34 @@ class StepProblem:
             parts = [changes(part, moves(part, steps)) for part in self.sample.chunks(len(steps))]
         return np.hstack([np.empty((len(steps), 0)), *parts]) + self.margin * self.mass
 
-    def decide(self, findings: list[StepBounds], method: str) -> StepDecision:
-        """Release the proved finding with the best estimate, or report the nearest miss."""
-        slack = self.rounding if findings else 0.0
+    def decide(self, bounds: list[StepBounds], method: str) -> StepDecision:
+        """Release the proved step with the best estimate, or report the nearest miss."""
+        slack = self.rounding if bounds else 0.0
         real = [
             found._replace(lower=found.lower - slack, upper=found.upper + slack)
-            for found in findings
+            for found in bounds
             if found.step.any() and not math.isnan(found.upper + slack)
         ]
-        proved = [found for found in real if found.upper <= 0]
+        winner = pick_winner(real, lambda found: found.estimate, lambda found: found.upper <= 0)
         nothing = StepBounds(np.zeros(self.problem.d), -math.inf, 0.0, math.inf)
-        if proved:
-            found = min(proved, key=lambda found: found.estimate)
-        else:
-            found = min(real, key=lambda found: found.upper, default=nothing)
+        found = winner or min(real, key=lambda found: found.upper, default=nothing)
         mean, mass = self._mean_mass()
-        return StepDecision(
-            released=bool(proved),
+        in_risk = StepBounds(
+            found.step,
             lower=min(found.lower / end for end in mass) - self.margin,
             estimate=found.estimate / mean - self.margin if real else 0.0,
             upper=max(found.upper / end for end in mass) - self.margin,
-            alpha=self.alpha,
+        )
+        return step_decision(
+            self.problem,
+            in_risk,
+            released=winner is not None,
             margin=self.margin,
-            n=self.problem.n,
-            assumptions=assumptions(self.problem, self.guarded),
-            incumbent=self.problem.theta,
-            candidate=found.step.reshape(self.problem.theta.shape),
+            shuffle=self.shuffle,
+            guard=None if self.fallback_share is None else self.envelope,
+            fallback_share=self.fallback_share,
+            alpha=self.alpha,
             method=method,
-            guard=self.envelope if self.guarded else None,
         )
 
     @cached_property
@@ -172,30 +177,58 @@ def changes(part: LinearProblem, moves: Floats) -> Floats:
     return part.average((part.loss_at(moves) - part.loss.value(part.y, part.scores)).T).T
 
 
-def assumptions(problem: LinearProblem, guarded: bool) -> tuple[str, ...]:
-    how = "equally" if problem.weights is None else "by their mean weight"
-    unit = "rows" if problem.groups is None else f"groups, which weigh {how},"
-    said = [
-        f"The {unit} are independent draws from the population.",
-        "The incumbent, the region and the seed were fixed without them.",
-    ]
-    if not (guarded or problem.loss.bounds(REAL_LINE).finite):
-        said.append(f"No row of the population is longer than {problem.norm_bound:g}.")
-    if problem.target_range.finite:
-        said.append(f"The target never leaves {problem.target_range}.")
-    if problem.weights is not None:
-        said.append("No weight exceeds max_weight.")
-    return tuple(said)
+def step_decision(
+    problem: LinearProblem,
+    found: StepBounds,
+    *,
+    released: bool,
+    margin: float,
+    shuffle: Shuffle | None = None,
+    guard: Envelope | None = None,
+    **fields: Any,
+) -> StepDecision:
+    """The decision on a step whose bounds are on the change in the problem's risk."""
+    weighted, binary = problem.weights is not None, problem.loss.target == "sign"
+    needs_norm = guard is None and not problem.loss.bounds(REAL_LINE).finite
+    assumed = step_assumptions(
+        grouped=problem.groups is not None,
+        weighted=weighted,
+        norm_bound=problem.norm_bound if needs_norm else None,
+        target_range=problem.target_range,
+        positive=problem.classes[1] if binary and problem.classes else None,
+    )
+    change = bounded_change(
+        problem.loss.name,
+        problem.risk(),
+        released=released,
+        lower=found.lower,
+        estimate=found.estimate,
+        upper=found.upper,
+        margin=margin,
+        n=problem.n,
+        weighted=weighted,
+    )
+    return StepDecision(
+        **change,
+        **fields,
+        assumptions=(*assumed, shuffle.assumption) if shuffle else assumed,
+        seed=shuffle.seed if shuffle else None,
+        incumbent=problem.theta,
+        candidate=found.step.reshape(problem.theta.shape),
+        guard=guard,
+        feature_names=problem.feature_names,
+        labels=problem.labels,
+    )
 
 
-def _within(problem: LinearProblem, guard: Envelope) -> LinearProblem:
-    """The problem with weight zero on rows outside the guard."""
+def _within(problem: LinearProblem, guard: Envelope) -> tuple[LinearProblem, float]:
+    """The problem with weight zero on rows outside the guard, and the share of such rows."""
     if not problem.n:
-        return problem
+        return problem, 0.0
     rows = copy.copy(problem)
     rows.groups = None  # So that chunks keep the order of the rows.
     inside = np.concatenate([guard.holds(part.X, part.scores) for part in rows.chunks()])
     guarded = copy.copy(problem)
     guarded.weights = inside * (1.0 if problem.weights is None else problem.weights)
     guarded.scores = (problem.scores.T * inside).T  # Nor may their scores overflow a loss.
-    return guarded
+    return guarded, float(np.mean(~inside))

@@ -18,9 +18,9 @@ SHARES = np.array([0.76, 0.12, 0.12])
 """The shares of alpha for the short, the middling and the full step."""
 
 _ROUNDS = 100  # Bets are revised about this many times.
-_RIPE = 0.6  # The full step waits for this part of its final length, lest its average be short.
+_LONG_ENOUGH = 0.6  # The full step is tested once it has this part of its final length.
 _MOST_STAKED = 0.98  # Of the wealth, on the worst row there could be.
-_BOLDEST = 0.3  # Of the wealth, per standard deviation of a unit's value.
+_LARGEST_BET = 0.3  # Of the wealth, per standard deviation of a unit's value.
 
 
 @dataclass(frozen=True)
@@ -36,34 +36,34 @@ class _Block:
     tangents: Floats
 
 
-def progressive(trial: StepProblem, learner: Learner, shares: Floats = SHARES) -> list[StepBounds]:
-    """One finding per length of step. `learner` must not have seen the trial's sample."""
-    horizon = learner.seen + trial.sample.units
-    bettors = [_Bettor(trial.level * share, trial.problem.d, horizon) for share in shares]
-    for block in _blocks(trial, learner):
+def progressive(task: StepProblem, learner: Learner, shares: Floats = SHARES) -> list[StepBounds]:
+    """Bounds for each length of step. `learner` must not have seen the task's sample."""
+    horizon = learner.seen + task.sample.units
+    bettors = [_Bettor(task.level * share, task.problem.d, horizon) for share in shares]
+    for block in _blocks(task, learner):
         size = block.values.shape[1]
-        rounds = -(-size * _ROUNDS // trial.sample.units)
-        ripe = block.proposal.shrink >= _RIPE * block.proposal.shrink_at(horizon)
-        for track, bettor in enumerate(bettors if ripe else bettors[:-1]):
+        rounds = -(-size * _ROUNDS // task.sample.units)
+        long_enough = block.proposal.shrink >= _LONG_ENOUGH * block.proposal.shrink_at(horizon)
+        for track, bettor in enumerate(bettors if long_enough else bettors[:-1]):
             bettor.play(block, track, -(-size // rounds))
     found = [bettor.best for bettor in bettors if bettor.best]
-    if trial.region.feasible is None:
+    if task.region.feasible is None:
         return found
-    return [one for one in found if trial.region.contains(one.step[None])[0]]
+    return [one for one in found if task.region.contains(one.step[None])[0]]
 
 
-def _blocks(trial: StepProblem, learner: Learner) -> Iterator[_Block]:
-    sample, done = trial.sample, 0
+def _blocks(task: StepProblem, learner: Learner) -> Iterator[_Block]:
+    sample, done = task.sample, 0
     growth = 0.15 if sample.units * sample.d < 1 << 23 else 0.5
     while done < sample.units:
         proposal, seen = learner.propose(), learner.seen
-        steps = learner.ladder(proposal)
+        steps = learner.three_lengths(proposal)
         spreads = np.sqrt(np.square(learner.changes(steps)).mean(axis=1))
         size = max(math.ceil(growth * seen), sample.units // 50)
         units = slice(done, done + size)
         parts = [_score(part, steps, slopes) for part, slopes in learner.read(sample.take(units))]
-        values, tangents = np.concatenate(parts, axis=2) + trial.margin * trial.mass[units]
-        ranges = trial.ranges(steps)
+        values, tangents = np.concatenate(parts, axis=2) + task.margin * task.mass[units]
+        ranges = task.ranges(steps)
         values = np.clip(values.T, -ranges, ranges).T  # Only rounding can take them outside.
         yield _Block(steps, ranges, spreads, proposal, seen, values, tangents)
         done += size
@@ -81,7 +81,7 @@ class _Bettor:
 
     def __init__(self, level: float, d: int, horizon: int) -> None:
         self.goal, self.horizon = -math.log(level), horizon
-        self.staked = self.log_wealth = self.log_rival = self.lost = 0.0
+        self.staked = self.log_wealth = self.log_wealth_below = self.lost = 0.0
         self.total = np.zeros(d)
         self.planned = math.nan
         self.best: StepBounds | None = None
@@ -97,26 +97,26 @@ class _Bettor:
         aim = math.sqrt(block.proposal.shrink)  # About the cosine to the best direction.
         for start in range(0, block.values.shape[1], size):
             units = slice(start, start + size)
-            boldness = aim * self._urgency(block.proposal.clarity, block.seen + start)
-            bet = 1 / max(spread / min(boldness, _BOLDEST), most / _MOST_STAKED)
+            wanted = aim * self._bet_size(block.proposal.signal_ratio, block.seen + start)
+            bet = 1 / max(spread / min(wanted, _LARGEST_BET), most / _MOST_STAKED)
             values = bet * block.values[track, units]
             self.log_wealth += float(np.log1p(-values).sum())
-            self.log_rival += float(np.log1p(bet * block.tangents[track, units]).sum())
+            self.log_wealth_below += float(np.log1p(bet * block.tangents[track, units]).sum())
             self.lost += float(values.sum())
             self.staked += bet * len(values)
             self.total += bet * len(values) * step
             upper = round_up(self.goal - self.log_wealth, self.horizon) / self.staked
             if upper < (self.best.upper if self.best else math.inf):
-                lower = -round_up(self.goal - self.log_rival, self.horizon) / self.staked
+                lower = -round_up(self.goal - self.log_wealth_below, self.horizon) / self.staked
                 self.best = StepBounds(
                     self.total / self.staked, lower, self.lost / self.staked, upper
                 )
 
-    def _urgency(self, clarity: float, seen: int) -> float:
+    def _bet_size(self, signal_ratio: float, seen: int) -> float:
         """The bet, in standard deviations, that best reaches the goal with the units left."""
         left = float(self.horizon - seen)
         # Later steps aim better, so a unit counts for the shrink factor expected by its turn.
-        left -= math.log1p(clarity * left / (1 + clarity * seen)) / clarity
+        left -= math.log1p(signal_ratio * left / (1 + signal_ratio * seen)) / signal_ratio
         left = max(left, 1e-9)
         if math.isnan(self.planned):
             self.planned = left

@@ -40,7 +40,7 @@ class TrainingRows:
     def units(self) -> int:
         return int(self.unit.max()) + 1
 
-    def pull(self, slopes: Floats) -> Floats:
+    def gradient_sum(self, slopes: Floats) -> Floats:
         """The sum of the rows' gradients, flat."""
         return np.ravel(self.X.T @ (slopes.T * self.weights).T)
 

@@ -30,25 +30,56 @@ def safe_path(
     region: Region,
     alpha: float = 0.05,
     max_steps: int = 60,
-    rng: Seed = 0,
+    rng: Seed = None,
     *,
     guard: bool = False,
     proposal: LinearProblem | tuple[object, object] | None = None,
 ) -> PathDecision:
-    """Coefficients `.thetas`, first the incumbent, each proved no worse than the one before.
+    """A run of coefficients, from the incumbent's on, each proved no worse than the one before.
 
-    The destination is secured first, since a greedy run of short steps stalls where the next one
-    can no longer be proved. The way there is then cut into steps of 1 / `max_steps` of its length
-    for as long as the rest of the way is still proved downhill; the last step covers the rest.
-    Every point lies in `region`. The other arguments are those of `safe_step`.
+    The destination is certified first, since a greedy run of short steps stalls where the next
+    one can no longer be proved. The way there is then cut into equal steps for as long as the
+    rest of it is still proved to lower the risk. The last step covers that rest.
 
+    Parameters
+    ----------
+    problem : LinearProblem
+        The incumbent, its loss, and rows that it was not trained on.
+    region : Ball, Hull or Finite
+        Every point of the path, less the incumbent, lies in it.
+    alpha : float
+        The probability that the guarantee fails, at most 0.5.
+    max_steps : int
+        The most steps that the way is cut into.
+    rng : int or numpy.random.Generator, optional
+        Shuffles the rows. By default a fresh seed is drawn and recorded as `decision.seed`.
+    guard : bool
+        Do without `norm_bound`, as in `safe_step`.
+    proposal : LinearProblem or (X, y), optional
+        Further rows, which help to choose the path and certify nothing.
+
+    Returns
+    -------
+    PathDecision
+        Its `thetas` holds the path.
+
+    Notes
+    -----
     Guarantee: with probability at least 1 - alpha, no step raises the risk and the whole change
-    is at most `upper`.
+    is at most `upper`. The assumptions are those of `safe_step`.
+
+    Examples
+    --------
+    >>> import numpy as np, riskcert as rc
+    >>> X = np.random.default_rng(0).uniform(-1, 1, (2000, 2))
+    >>> problem = rc.LinearProblem(X, X[:, 0] > 0, [0.0, 0.0], "log", norm_bound=1.5)
+    >>> rc.safe_path(problem, rc.Ball(1.0), max_steps=4, rng=0).thetas.shape
+    (5, 2)
     """
     check_arguments(problem, region, alpha)
     if not (isinstance(max_steps, int | np.integer) and 1 <= max_steps <= 10_000):
         raise InputError(f"max_steps must be a whole number from 1 to 10,000, not {max_steps!r}.")
-    trial = StepProblem.arrange(
+    task = StepProblem.arrange(
         problem,
         region,
         alpha=alpha,
@@ -60,88 +91,85 @@ def safe_path(
     )
     with np.errstate(over="ignore", invalid="ignore"):  # A step that overflows is never proved.
         if isinstance(region, Finite):
-            return _through_list(trial, region, max_steps)
-        learner = trial.learner()
-        moved = trial.sample.units // 3 if proposal is None else 0
-        if can_average(problem, region) and not _clear(trial, learner, trial.sample.units - moved):
-            decision = trial.decide(progressive(trial, learner, _SHARES), "progressive")
-            return _path(trial, decision, np.empty((0, problem.d)))
-        learner.study(trial.sample.take(slice(moved)))
+            return _through_list(task, region, max_steps)
+        learner = task.learner()
+        moved = task.sample.units // 3 if proposal is None else 0
+        left = task.sample.units - moved
+        if can_average(problem, region) and not _easily_proved(task, learner, left):
+            decision = task.decide(progressive(task, learner, _SHARES), "progressive")
+            return _path(task, decision, np.empty((0, problem.d)))
+        learner.fit(task.sample.take(slice(moved)))
         rest = slice(moved, None)
-        trial = dataclasses.replace(trial, sample=trial.sample.take(rest), mass=trial.mass[rest])
-        ends = learner.ladder(learner.propose())
-        decision = trial.decide(listed(trial, ends, (1 - _STOPS_SHARE) * _SHARES), "split")
+        task = dataclasses.replace(task, sample=task.sample.take(rest), mass=task.mass[rest])
+        ends = learner.three_lengths(learner.propose())
+        decision = task.decide(listed(task, ends, (1 - _STOPS_SHARE) * _SHARES), "split")
         if not decision.released:
-            return _path(trial, decision, ends[:0])
+            return _path(task, decision, ends[:0])
         end = decision.step.ravel()
-        level = trial.level * _STOPS_SHARE * _SHARES[(ends == end).all(axis=1)].max()
+        level = task.level * _STOPS_SHARE * _SHARES[(ends == end).all(axis=1)].max()
         if problem.loss.convex:
-            stops = _along_ray(trial, end, max_steps, level)
+            stops = _along_ray(task, end, max_steps, level)
         else:
             pieces = min(max_steps, 4)  # Shorter steps change too few decisions to be proved.
             stops = np.arange(1, pieces)[:, None] / pieces * end
-            stops = _in_order(trial, allowed(region, stops), end, level)
-        return _path(trial, decision, allowed(region, stops))
+            stops = _in_order(task, allowed(region, stops), end, level)
+        return _path(task, decision, allowed(region, stops))
 
 
-def _clear(trial: StepProblem, learner: Learner, units: int) -> bool:
+def _easily_proved(task: StepProblem, learner: Learner, units: int) -> bool:
     """Whether the pilot suggests that this many units will prove its full step with ease."""
     proposal = learner.propose()
-    step = learner.fit_in(proposal.ambitious)[None]
+    step = learner.project(proposal.full)[None]
     changes, units = learner.changes(step)[0], max(units, 1)
     fresh = changes.mean() * proposal.shrink / (2 - proposal.shrink)  # Less the pilot's optimism.
-    return bool(
-        fresh + 3 * changes.std() / math.sqrt(units) + 4 * trial.ranges(step)[0] / units < 0
-    )
+    return bool(fresh + 3 * changes.std() / math.sqrt(units) + 4 * task.ranges(step)[0] / units < 0)
 
 
-def _downhill(trial: StepProblem, start: Floats, end: Floats, level: float) -> bool:
+def _downhill(task: StepProblem, start: Floats, end: Floats, level: float) -> bool:
     """Whether the sample proves, at that level, that `end` is no worse than `start`."""
-    before, after = trial.values(np.array([start, end]))
-    most = trial.gap(start, end)
+    before, after = task.values(np.array([start, end]))
+    most = task.gap(start, end)
     upper = dirichlet_upper(summary_within(after - before, most, level), most, level)
-    return upper + trial.rounding <= 0
+    return upper + task.rounding <= 0
 
 
-def _along_ray(trial: StepProblem, end: Floats, pieces: int, level: float) -> Floats:
+def _along_ray(task: StepProblem, end: Floats, pieces: int, level: float) -> Floats:
     """Stops up to the last from which `end` is downhill. By convexity, so is all the way there."""
     fractions = np.arange(1, pieces) / pieces
-    proved = bisect.bisect(
-        fractions, False, key=lambda s: not _downhill(trial, s * end, end, level)
-    )
+    proved = bisect.bisect(fractions, False, key=lambda s: not _downhill(task, s * end, end, level))
     return fractions[:proved, None] * end
 
 
-def _in_order(trial: StepProblem, stops: Floats, end: Floats, level: float) -> Floats:
+def _in_order(task: StepProblem, stops: Floats, end: Floats, level: float) -> Floats:
     """The stops before the first that is not proved to lie between its predecessor and `end`."""
     previous = 0 * end
     for index, stop in enumerate(stops):
-        if not (_downhill(trial, previous, stop, level) and _downhill(trial, stop, end, level)):
+        if not (_downhill(task, previous, stop, level) and _downhill(task, stop, end, level)):
             return stops[:index]
         previous = stop
     return stops
 
 
-def _through_list(trial: StepProblem, region: Finite, max_steps: int) -> PathDecision:
+def _through_list(task: StepProblem, region: Finite, max_steps: int) -> PathDecision:
     """The listed steps that do best on the pilot are the destinations, and the next the stops."""
     steps = allowed(region, region.vertices)
-    totals = pilot_totals(trial, steps)
+    totals = pilot_totals(task, steps)
     steps, totals = steps[np.argsort(totals)], np.sort(totals)
     shares = 1 / np.arange(1, len(steps) + 1)
     shares /= shares.sum()
-    decision = trial.decide(listed(trial, steps, (1 - _STOPS_SHARE) * shares), "direct")
+    decision = task.decide(listed(task, steps, (1 - _STOPS_SHARE) * shares), "direct")
     if not decision.released:
-        return _path(trial, decision, steps[:0])
+        return _path(task, decision, steps[:0])
     end = decision.step.ravel()
     rank = int((steps == end).all(axis=1).argmax())
     stops = steps[(totals > totals[rank]) & (totals < 0)][::-1]
-    stops = _in_order(trial, stops[: max_steps - 1], end, trial.level * _STOPS_SHARE * shares[rank])
-    return _path(trial, decision, stops)
+    stops = _in_order(task, stops[: max_steps - 1], end, task.level * _STOPS_SHARE * shares[rank])
+    return _path(task, decision, stops)
 
 
-def _path(trial: StepProblem, decision: StepDecision, stops: Floats) -> PathDecision:
-    theta = trial.problem.theta
+def _path(task: StepProblem, decision: StepDecision, stops: Floats) -> PathDecision:
+    theta = task.problem.theta
     thetas = [theta, *(theta + stop.reshape(theta.shape) for stop in stops)]
     if decision.released:
-        thetas.append(decision.theta)
+        thetas.append(theta + decision.step)
     return PathDecision(**vars(decision), thetas=np.array(thetas))

@@ -7,11 +7,12 @@ import numpy as np
 from riskcert.bands.linear import LinearProblem
 from riskcert.bands.regions import Finite, Region
 from riskcert.core.types import Floats
+from riskcert.core.winner import pick_winner
 from riskcert.steps.decision import StepDecision
 from riskcert.steps.envelope import Envelope
 from riskcert.steps.learner import Learner
 from riskcert.steps.listed import allowed
-from riskcert.steps.problem import assumptions
+from riskcert.steps.problem import StepBounds, step_decision
 
 _FRACTIONS = np.append(np.linspace(1, 0.2, 9), 0.2 * 0.7 ** np.arange(1, 8))
 
@@ -28,22 +29,13 @@ def decide_on_band(
     step, lower, estimate, upper = np.zeros(problem.d), -math.inf, 0.0, math.inf
     if len(steps):
         uppers, estimates = band.upper(steps), band.estimate(steps)
-        proved = uppers <= -margin
-        best = np.where(proved, estimates, np.inf).argmin() if proved.any() else uppers.argmin()
+        winner = pick_winner(range(len(steps)), estimates.item, lambda i: uppers[i] <= -margin)
+        best = uppers.argmin() if winner is None else winner
         step, estimate, upper = steps[best], float(estimates[best]), float(uppers[best])
         lower = float(sharp_band(problem, region, alpha).lower(step)[0])
-    return StepDecision(
-        released=upper <= -margin,
-        lower=lower,
-        estimate=estimate,
-        upper=upper,
-        alpha=alpha,
-        margin=margin,
-        n=problem.n,
-        assumptions=assumptions(problem, guarded=False),
-        incumbent=problem.theta,
-        candidate=step.reshape(problem.theta.shape),
-        method="band",
+    found, released = StepBounds(step, lower, estimate, upper), upper <= -margin
+    return step_decision(
+        problem, found, released=released, margin=margin, alpha=alpha, method="band"
     )
 
 
@@ -55,8 +47,8 @@ def _candidates(problem: LinearProblem, region: Region) -> Floats:
     envelope = Envelope.declared(problem) if declared else Envelope.around(shuffled, problem.units)
     ends = []
     for horizon in problem.units, 1 + problem.units // 16:  # The shorter sets a heavier ridge.
-        learner = Learner(problem, region, envelope, horizon).study(shuffled)
+        learner = Learner(problem, region, envelope, horizon).fit(shuffled)
         proposal = learner.propose()
-        for step in proposal.cautious, proposal.ambitious:
-            ends.append(learner.fit_in(step / proposal.shrink))
+        for step in proposal.first, proposal.full:
+            ends.append(learner.project(step / proposal.shrink))
     return np.vstack([_FRACTIONS[:, None] * end for end in np.unique(ends, axis=0)])

@@ -16,7 +16,7 @@ _PROBES = 12
 _ROUNDS = 60
 
 
-class _Chart:
+class _Coordinates:
     """Coordinates for a ball (along its axes) or a hull (the weights of its vertices)."""
 
     def __init__(self, region: Region, d: int) -> None:
@@ -64,37 +64,38 @@ def least_upper(band: Band, gradient: Floats) -> tuple[Floats, float]:
         values = uppers(region.vertices, 0.0)
         return _found(region.vertices[values.argmin()], values.min(), region)
 
-    chart, rng = _Chart(region, band.d), np.random.default_rng(0)
-    points = chart.starts(gradient)
+    space, rng = _Coordinates(region, band.d), np.random.default_rng(0)
+    points = space.starts(gradient)
     if region.feasible is not None:
-        scattered = chart.project(rng.standard_normal((256, chart.size)))
+        scattered = space.project(rng.standard_normal((256, space.size)))
         points = np.vstack([points, scattered * rng.choice(_LENGTHS, (256, 1))])
-    values = uppers(chart.steps(points))
+    values = uppers(space.steps(points))
     best, least = points[values.argmin()], values.min()
     stride = float(np.linalg.norm(best)) / 4
     for _ in range(_ROUNDS):
         if math.isinf(least) or stride < 1e-3 * np.linalg.norm(best):
             break
-        axes = np.linalg.qr(rng.standard_normal((chart.size, min(chart.size, _PROBES))))[0].T
-        points = chart.project(best + stride * np.vstack([axes, -axes]))
-        values = uppers(chart.steps(points))
+        axes = np.linalg.qr(rng.standard_normal((space.size, min(space.size, _PROBES))))[0].T
+        points = space.project(best + stride * np.vstack([axes, -axes]))
+        values = uppers(space.steps(points))
         ahead, behind = np.where(np.isfinite(values), values, least).reshape(2, -1)
         downhill = (behind - ahead) @ axes
         downhill *= stride / (np.linalg.norm(downhill) or 1.0)
-        further = chart.project(best + np.outer([0.5, 1, 2, 4], downhill))
+        further = space.project(best + np.outer([0.5, 1, 2, 4], downhill))
         points = np.vstack([points, further])
-        values = np.append(values, uppers(chart.steps(further)))
+        values = np.append(values, uppers(space.steps(further)))
         if values.min() < least:
             best, least = points[values.argmin()], values.min()
         else:
             stride /= 2
-    return _found(chart.steps(best[None])[0], least, region)
+    return _found(space.steps(best[None])[0], least, region)
 
 
 def _found(step: Floats, upper: float, region: Region) -> tuple[Floats, float]:
     if not (step.any() and region.contains(step[None])[0]):
         raise InputError(
-            f"No feasible step other than the null one was found in {region!r}. Loosen the "
-            "constraint, or list the feasible steps in a Finite region."
+            f"No feasible step other than the null one was found in {region!r}.",
+            "Loosen the constraint.",
+            "List the feasible steps in a Finite region.",
         )
     return step, float(upper)

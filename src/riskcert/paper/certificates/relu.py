@@ -77,7 +77,7 @@ class ReluNetwork(ScoreProblem):
     ) -> None:
         features = X.toarray() if hasattr(X, "toarray") else np.asarray(X)
         rows = LinearProblem(
-            features,
+            X if hasattr(X, "columns") else features,
             y,
             np.zeros(features.shape[-1:]),
             loss,

@@ -46,6 +46,7 @@ class ScoreProblem(LocalProblem):
             )
         self.loss, self.targets, self.theta = rows.loss, rows.target_range, theta
         self.X, self.y = rows.X.astype(float, copy=False), rows.y
+        self.feature_names, self.labels = rows.feature_names, rows.labels
         self.norm_bound = (rows.norm_bound or math.inf) * (1 + NORM_SLACK)
         self._start()
         if not (self.smooth or self.loss.convex or math.isfinite(self.loss.lipschitz)):
