@@ -28,10 +28,15 @@ def true_risk(model, coefficients, X):
     return -np.mean(chance * np.log(predicted) + (1 - chance) * np.log1p(-predicted))
 
 
+def certified(model, X, y):
+    """The simulated rows come in random order, so a fixed seed is safe."""
+    return SafeUpdateClassifier(model, norm_bound=NORM_BOUND, random_state=0).fit(X, y)
+
+
 POLICIES = {
     "Never update": lambda model, X, y: model,
     "Always ship": lambda model, X, y: LogisticRegression().fit(X, y),
-    "riskcert": lambda model, X, y: SafeUpdateClassifier(model, norm_bound=NORM_BOUND).fit(X, y),
+    "riskcert": certified,
 }
 
 

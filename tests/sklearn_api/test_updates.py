@@ -130,27 +130,21 @@ def test_a_challenger_that_memorises_noise_is_not_released():
     assert_covers(released, 60, 0.05)
 
 
-def test_a_sorted_file_does_not_bias_the_rows_that_certify(monkeypatch):
+def test_a_sorted_file_does_not_bias_the_rows_that_certify():
     """Labels are fair coins, so the two models are equally good."""
     old, new = (
         DummyClassifier(strategy="constant", constant=c).fit([[0], [0]], [0, 1]) for c in (0, 1)
     )
-    n = max(range(100, 400), key=lambda n: ones_dealt(n) / n**0.5)
 
-    def releases():
-        ones = np.random.default_rng(0).binomial(n, 0.5, 50)
-        model = SafeUpdateClassifier(old, challenger=new, loss="zero_one", margin=-1e-9)
-        return sum(model.fit(np.zeros((n, 1)), np.arange(n) < k).decision_.released for k in ones)
+    def releases(counts, seed=None):
+        options = {"loss": "zero_one", "margin": -1e-9, "random_state": seed}
+        model = SafeUpdateClassifier(old, challenger=new, **options)
+        labels = (np.arange(200) < ones for ones in counts)
+        return sum(model.fit(np.zeros((200, 1)), y).decision_.released for y in labels)
 
-    assert_covers(releases(), 50, 0.05)
-    monkeypatch.setattr("riskcert.sklearn.update.shuffler", lambda *_: np.random.default_rng(0))
-    assert_caught(releases(), 50, 0.05)
-
-
-def ones_dealt(n):
-    """How far one fixed shuffle favours the first half of a file in the rows that certify."""
-    certifying = np.flatnonzero(np.random.default_rng(0).permutation(n) >= np.ceil(0.6 * n))
-    return np.sign(n / 2 - certifying).sum()
+    counts = np.random.default_rng(0).binomial(200, 0.5, 50)
+    assert_covers(releases(counts), 50, 0.05)
+    assert_caught(releases(counts, next(s for s in range(500) if releases([100], s))), 50, 0.05)
 
 
 class Capped(LinearRegression):
@@ -225,7 +219,7 @@ def test_a_frozen_challenger_leaves_every_row_to_certify():
 @pytest.mark.parametrize("model", [LogisticRegression(), GaussianNB()])
 def test_clones_and_pipelines_keep_the_fitted_incumbent(model, wrap):
     old, (X, y) = stale(clone(model)), draw(1500, 1)
-    update = SafeUpdateClassifier(wrap(old))
+    update = SafeUpdateClassifier(wrap(old), random_state=0)
     twin = clone(make_pipeline("passthrough", update)).fit(X, y)[-1]
     assert np.array_equal(twin.incumbent_.predict_proba(X), old.predict_proba(X))
     assert np.array_equal(twin.predict_proba(X), update.fit(X, y).predict_proba(X))
@@ -255,7 +249,8 @@ def test_columns_in_another_order_than_the_incumbent_knows_are_refused():
 
 
 def test_sparse_features_give_the_same_model():
-    update, (X, y) = SafeUpdateClassifier(stale(LogisticRegression())), draw(1500, 1)
+    update = SafeUpdateClassifier(stale(LogisticRegression()), random_state=0)
+    X, y = draw(1500, 1)
     dense = update.fit(X, y).predict_proba(X)
     assert np.allclose(
         update.fit(sparse.csc_matrix(X), y).predict_proba(sparse.coo_array(X)), dense

@@ -5,17 +5,21 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.linear_model import LogisticRegression, QuantileRegressor, Ridge
-from sklearn.pipeline import Pipeline
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
 from riskcert.core.errors import InputError
-from riskcert.core.types import Floats, Ints
+from riskcert.core.types import Bools, Floats, Ints
+from riskcert.data.labels import few, positions
 from riskcert.metrics.losses import Loss, as_loss
+from riskcert.sklearn.base import thawed
 from riskcert.sklearn.linear import LinearModel, probabilities
+from riskcert.sklearn.objective import ClassWeight, trained_class_weight, trained_quantile
+from riskcert.sklearn.training import is_fitted
 from riskcert.sklearn.update import SafeUpdate
+from riskcert.sklearn.weights import Weights, class_factors
 
 
 def _gives_probabilities(update: SafeUpdate) -> bool:
@@ -32,32 +36,72 @@ class SafeUpdateClassifier(ClassifierMixin, SafeUpdate):
     A linear incumbent, alone or at the end of a pipeline, gets a step in its coefficients. Any
     other is blended with a challenger that is fitted on rows that certify nothing.
 
+    Parameters
+    ----------
+    incumbent : estimator, optional
+        Today's model, which is never changed. One that is not fitted is first fitted on a third
+        of the rows. None stands for an unfitted `LogisticRegression`.
+    challenger : estimator, optional
+        The estimator to fit and blend in; by default a clone of the incumbent. A
+        `FrozenEstimator` is used as it is. Giving one asks for a blend in every case.
+    loss : str or Loss
+        "auto" is "log" where there are probabilities, "hinge" for another binary linear model,
+        and otherwise "zero_one".
+    risk_class_weight : "auto", "balanced", mapping or None
+        The weights of the classes in the risk. "auto" takes those that the incumbent was
+        trained with. "balanced" counts the classes on rows that certify nothing.
+    alpha : float
+        The probability that the guarantee fails, at most 0.5.
+    margin : float
+        The gain to prove. A negative one allows that much harm.
+    radius : float, optional
+        The longest step in the coefficients.
+    norm_bound : float, optional
+        A length that no row reaching the linear model can exceed. With it, the plain linear model
+        is certified. Without it, unusual rows keep the incumbent's prediction.
+    max_weight : float, optional
+        A `sample_weight` that no row of the population exceeds. By default it is twice the
+        largest among rows that are set aside, and the verdict gives it.
+    holdout : float
+        The share of the rows that certifies a blend.
+    max_models : int or None
+        The most models that a prediction evaluates when updates are chained. At that number, a
+        new challenger must replace the last one.
+    random_state : int, RandomState or Generator, optional
+        Shuffles the rows. By default a fresh seed is drawn and recorded as `decision_.seed`.
+
+    Attributes
+    ----------
+    decision_ : Decision
+        The verdict; print it.
+    incumbent_, challenger_, loss_
+        What was compared, and by which loss. A step has no challenger.
+    fallback_share_ : float or None
+        The share of the certifying rows that a released guard leaves to the older model.
+    estimator_, coef_, intercept_
+        Present only where a plain model is what was certified.
+    class_weight_ : dict or None
+        The weight of each class in the risk that was certified.
+
+    Notes
+    -----
     Guarantee: with probability at least 1 - alpha, the change in the risk of this estimator's
     predictions is at most `decision_.upper`.
-    Assumed: the rows given to `fit` are i.i.d., and the incumbent was made without them.
+    Assumed: the rows given to `fit` are i.i.d., and the incumbent was made without them. A given
+    seed assumes what it does in `safe_step`.
 
-    Args:
-        incumbent: Today's model; it is never changed. One that is not fitted is first fitted on
-            a third of the rows. None stands for an unfitted `LogisticRegression`.
-        challenger: The estimator to fit and blend in; by default the incumbent's clone. A
-            `FrozenEstimator` is used as it is. Giving one asks for a blend in every case.
-        loss: "auto" is "log" where there are probabilities, "hinge" for another binary linear
-            model, and otherwise "zero_one".
-        alpha: The probability that the guarantee fails.
-        margin: The improvement to prove.
-        radius: The longest step in the coefficients; None sets no limit.
-        norm_bound: A length that no row reaching the linear model can exceed. With it the plain
-            linear model is certified; without it, unusual rows keep the incumbent's prediction.
-        holdout: The share of the rows that certifies a blend.
-        random_state: Shuffles the rows. Fix it before seeing any result.
-
-    Attributes:
-        decision_: The `Decision`; print it.
-        incumbent_, challenger_, loss_: What was compared, and by which loss.
-        estimator_, coef_, intercept_: Present only where a plain model is what was certified.
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> X = np.random.default_rng(0).uniform(-1, 1, (1100, 2))
+    >>> old = LogisticRegression().fit(X[:100], X[:100, 0] > 0)
+    >>> new = SafeUpdateClassifier(old, random_state=0).fit(X[100:], X[100:].sum(axis=1) > 0)
+    >>> new.decision_.released, new.loss_
+    (True, 'log')
     """
 
-    _UNSTEPPED = ("brier", "log:")
+    _BLENDED = ("brier", "log:")
     _TARGETS = ("class", "sign")
 
     def __init__(
@@ -66,24 +110,31 @@ class SafeUpdateClassifier(ClassifierMixin, SafeUpdate):
         *,
         challenger: Any = None,
         loss: str | Loss = "auto",
+        risk_class_weight: ClassWeight = "auto",
         alpha: float = 0.05,
         margin: float = 0.0,
         radius: float | None = None,
         norm_bound: float | None = None,
+        max_weight: float | None = None,
         holdout: float = 0.4,
-        random_state: Any = 0,
+        max_models: int | None = 8,
+        random_state: Any = None,
     ) -> None:
         self.incumbent = incumbent
         self.challenger = challenger
         self.loss = loss
+        self.risk_class_weight = risk_class_weight
         self.alpha = alpha
         self.margin = margin
         self.radius = radius
         self.norm_bound = norm_bound
+        self.max_weight = max_weight
         self.holdout = holdout
+        self.max_models = max_models
         self.random_state = random_state
 
     def predict(self, X: Any) -> Any:
+        """The most probable class of each row, or the incumbent's prediction after a retain."""
         X = self._checked(X)
         if not self.decision_.released:
             return self.incumbent_.predict(X)
@@ -92,6 +143,7 @@ class SafeUpdateClassifier(ClassifierMixin, SafeUpdate):
 
     @available_if(_gives_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
+        """The certified probabilities, with one column for each of `classes_`."""
         X = self._checked(X)
         if not self.decision_.released:
             return self.incumbent_.predict_proba(X)
@@ -112,18 +164,37 @@ class SafeUpdateClassifier(ClassifierMixin, SafeUpdate):
         binary = linear and linear.theta.ndim == 1
         return "hinge" if binary and self.challenger is None else "zero_one"
 
-    def _blend(self, *arguments: Any) -> Any:
+    def _check_blend(self) -> None:
         loss = as_loss(self.loss_)
         if loss.target != "class":
             raise InputError(
-                f"A blend of probabilities cannot be judged by the {loss.name} loss. Choose "
-                "log, brier or zero_one."
+                f"A blend of probabilities cannot be judged by the {loss.name} loss.",
+                "Choose log, brier or zero_one.",
             )
         if loss.name != "zero_one" and not hasattr(self.incumbent_, "predict_proba"):
             raise InputError(
-                f"The {loss.name} loss needs an incumbent with predict_proba. Choose zero_one."
+                f"The {loss.name} loss needs an incumbent with predict_proba.", "Choose zero_one."
             )
-        return super()._blend(*arguments)
+
+    def _wanted_class_weight(self) -> ClassWeight:
+        if self.risk_class_weight != "auto":
+            return self.risk_class_weight
+        if isinstance(last := thawed(self.incumbent), SafeUpdateClassifier) and is_fitted(last):
+            return last.class_weight_
+        return trained_class_weight(self.incumbent_)
+
+    def _with_class_weight(
+        self, weights: Weights, wanted: ClassWeight, targets: Any, pilot: Bools
+    ) -> Weights:
+        self.class_weight_: dict[Any, float] | None = None
+        if wanted is None:
+            return weights
+        classes = self.classes_.tolist()
+        shares = weights.arguments(pilot)["sample_weight"]
+        counts = np.bincount(targets[pilot], shares, len(classes))
+        factors = class_factors(wanted, classes, counts.astype(float))
+        self.class_weight_ = dict(zip(classes, factors.tolist(), strict=True))
+        return weights.times(factors, targets)
 
     def _checked_target(self, y: Any) -> Any:
         y = _vector(y, dtype=None)
@@ -137,22 +208,21 @@ class SafeUpdateClassifier(ClassifierMixin, SafeUpdate):
             return int(places.max()) + 1
         return int(firsts[-1 if every_class else 1]) + 1
 
-    def _numbers(self, y: Any) -> Ints:
-        return np.unique(y, return_inverse=True)[1]
-
     def _encoded(self, y: Any) -> Ints:
         self.classes_ = np.asarray(self.incumbent_.classes_)
         return self._positions(y, "y")
 
     def _positions(self, labels: Any, name: str) -> Ints:
-        known = {label: index for index, label in enumerate(self.classes_.tolist())}
         levels, codes = np.unique(labels, return_inverse=True)
-        if strangers := [label for label in levels.tolist() if label not in known]:
+        found = np.array(positions(levels.tolist(), self.classes_.tolist()))
+        if (found < 0).any():
             raise InputError(
-                f"{name} holds the class {strangers[0]!r}, but the incumbent knows only "
-                f"{list(known)}. Spell the labels as it does, or fit a new model."
+                f"{name} holds {few(levels[found < 0].tolist())}, but the incumbent knows only "
+                f"{few(self.classes_.tolist())}.",
+                "Spell the labels as it does.",
+                "Fit a new model.",
             )
-        return np.array([known[label] for label in levels.tolist()])[codes]
+        return found[codes]
 
     def _class_indices(self) -> range:
         return range(len(self.classes_))
@@ -177,16 +247,63 @@ class SafeUpdateClassifier(ClassifierMixin, SafeUpdate):
 class SafeUpdateRegressor(RegressorMixin, SafeUpdate):
     """A regressor that is proved no worse than a fitted incumbent, or else the incumbent.
 
-    It works as `SafeUpdateClassifier` does and has the same parameters, except these.
+    It works as `SafeUpdateClassifier` does, and has the same guarantee.
 
-    Args:
-        incumbent: None stands for an unfitted `Ridge`.
-        loss: "auto" is the pinball loss for a quantile model, "squared" if `target_range` is
-            given, and otherwise "absolute".
-        target_range: Bounds that the target can never leave, which "squared" and "poisson" need.
+    Parameters
+    ----------
+    incumbent : estimator, optional
+        Today's model, which is never changed. None stands for an unfitted `Ridge`.
+    challenger : estimator, optional
+        The estimator to fit and blend in; by default a clone of the incumbent. A
+        `FrozenEstimator` is used as it is. Giving one asks for a blend in every case.
+    loss : str or Loss
+        "auto" is the pinball loss for a quantile model, "squared" if `target_range` is given,
+        and otherwise "absolute".
+    target_range : (float, float), optional
+        Bounds that the target can never leave, which "squared" and "poisson" need.
+    alpha : float
+        The probability that the guarantee fails, at most 0.5.
+    margin : float
+        The gain to prove. A negative one allows that much harm.
+    radius : float, optional
+        The longest step in the coefficients.
+    norm_bound : float, optional
+        A length that no row reaching the linear model can exceed. With it, the plain linear model
+        is certified. Without it, unusual rows keep the incumbent's prediction.
+    max_weight : float, optional
+        A `sample_weight` that no row of the population exceeds. By default it is twice the
+        largest among rows that are set aside, and the verdict gives it.
+    holdout : float
+        The share of the rows that certifies a blend.
+    max_models : int or None
+        The most models that a prediction evaluates when updates are chained. At that number, a
+        new challenger must replace the last one.
+    random_state : int, RandomState or Generator, optional
+        Shuffles the rows. By default a fresh seed is drawn and recorded as `decision_.seed`.
+
+    Attributes
+    ----------
+    decision_ : Decision
+        The verdict; print it.
+    incumbent_, challenger_, loss_
+        What was compared, and by which loss. A step has no challenger.
+    fallback_share_ : float or None
+        The share of the certifying rows that a released guard leaves to the older model.
+    estimator_, coef_, intercept_
+        Present only where a plain model is what was certified.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> X = np.random.default_rng(0).uniform(-1, 1, (1100, 2))
+    >>> old = Ridge().fit(X[:100], X[:100, 0])
+    >>> new = SafeUpdateRegressor(old, random_state=0).fit(X[100:], X[100:].sum(axis=1))
+    >>> new.decision_.released, new.loss_
+    (True, 'absolute')
     """
 
-    _UNSTEPPED = ("poisson",)
+    _BLENDED = ("poisson",)
     _TARGETS = ("real", "count")
 
     def __init__(
@@ -200,8 +317,10 @@ class SafeUpdateRegressor(RegressorMixin, SafeUpdate):
         radius: float | None = None,
         norm_bound: float | None = None,
         target_range: Sequence[float] | None = None,
+        max_weight: float | None = None,
         holdout: float = 0.4,
-        random_state: Any = 0,
+        max_models: int | None = 8,
+        random_state: Any = None,
     ) -> None:
         self.incumbent = incumbent
         self.challenger = challenger
@@ -211,10 +330,13 @@ class SafeUpdateRegressor(RegressorMixin, SafeUpdate):
         self.radius = radius
         self.norm_bound = norm_bound
         self.target_range = target_range
+        self.max_weight = max_weight
         self.holdout = holdout
+        self.max_models = max_models
         self.random_state = random_state
 
     def predict(self, X: Any) -> Floats:
+        """The certified predictions, or the incumbent's after a retain."""
         X = self._checked(X)
         return self._served(X) if self.decision_.released else self.incumbent_.predict(X)
 
@@ -222,12 +344,11 @@ class SafeUpdateRegressor(RegressorMixin, SafeUpdate):
         return Ridge()
 
     def _default_loss(self, linear: LinearModel | None) -> str | Loss:
-        head = self.incumbent_
-        if isinstance(head, SafeUpdate):
-            return head.loss_
-        head = head[-1] if isinstance(head, Pipeline) else head
-        if isinstance(head, QuantileRegressor) or getattr(head, "loss", None) == "quantile":
-            return f"pinball:{getattr(head, 'quantile', None) or head.alpha}"
+        if isinstance(last := thawed(self.incumbent), SafeUpdate) and is_fitted(last):
+            if as_loss(last.loss_).name != "squared" or self.target_range is not None:
+                return last.loss_
+        elif (quantile := trained_quantile(self.incumbent_)) is not None:
+            return f"pinball:{quantile}"
         return "absolute" if self.target_range is None else "squared"
 
     def _checked_target(self, y: Any) -> Floats:

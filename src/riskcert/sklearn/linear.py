@@ -50,7 +50,7 @@ class LinearModel:
 
     @property
     def head(self) -> Any:
-        return self.model[-1] if isinstance(self.model, Pipeline) else self.model
+        return _stages(self.model)[-1]
 
     @property
     def has_intercept(self) -> bool:
@@ -65,8 +65,8 @@ class LinearModel:
         return columns[:, 0] if columns.shape[1] == 1 else columns
 
     def features(self, X: Any) -> Any:
-        if isinstance(self.model, Pipeline) and len(self.model) > 1:
-            X = self.model[:-1].transform(X)
+        for stage in _stages(self.model)[:-1]:  # A slice of a pipeline may not count as fitted.
+            X = stage.transform(X)
         validate_data(self.head, X, reset=False, skip_check_array=True)
         return self._with_ones(check_array(X, accept_sparse="csr"))
 
@@ -97,6 +97,14 @@ class LinearModel:
             )
         head.coef_ = theta.T.reshape(head.coef_.shape)
         return moved.model
+
+
+def _stages(model: Any) -> list[Any]:
+    """The transformers that a prediction passes through, and then the final estimator."""
+    if not isinstance(model, Pipeline):
+        return [model]
+    steps = [step for _, step in model.steps if step not in (None, "passthrough")]
+    return [stage for step in steps for stage in _stages(step)]
 
 
 def probabilities(scores: Floats) -> Floats:

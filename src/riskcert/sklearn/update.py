@@ -1,235 +1,244 @@
-"""What the classifier and the regressor share: dividing the rows, certifying and serving."""
+"""Fitting an update: dividing the rows between training and certifying, and certifying."""
 
-import copy
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
-from sklearn.exceptions import NotFittedError
+from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags, _safe_indexing, check_random_state, get_tags, indexable
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import indexable
+from sklearn.utils.validation import validate_data
 
 from riskcert.bands.inputs import group_codes
 from riskcert.bands.linear import LinearProblem
 from riskcert.bands.regions import Ball
-from riskcert.core.arguments import check_alpha, check_positive
+from riskcert.core.arguments import as_interval
 from riskcert.core.decision import Decision
-from riskcert.core.errors import InputError
-from riskcert.core.types import Floats, Ints
+from riskcert.core.types import Bools, Ints
+from riskcert.core.verdict import Verdict
 from riskcert.data.arrays import check_aligned
 from riskcert.gating.gate import gate
 from riskcert.metrics.losses import Loss, as_loss
+from riskcert.report.steps import replacement_assumptions, untested_verdict, weight_assumptions
+from riskcert.sklearn.base import ServedUpdate, count_models, plainest, rows_of, thawed
 from riskcert.sklearn.linear import LinearModel
+from riskcert.sklearn.objective import ClassWeight
+from riskcert.sklearn.replacement import loss_changes, replacing
+from riskcert.sklearn.training import fit_on, is_fitted, take
+from riskcert.sklearn.weights import Weights, bounded_weights, check_uncapped, checked_weights
+from riskcert.steps.decision import bounded_change
 from riskcert.steps.safe_step import safe_step
-from riskcert.steps.shuffle import shuffler
+from riskcert.steps.shuffle import Shuffle
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _NO_LIMIT = 1e100
+_PILOT_SHARE = 0.2
+"""The least share of the units that is set aside where weights or a limit are read from rows."""
 
 
-class SafeUpdate(MetaEstimatorMixin, BaseEstimator, ABC):
-    """The parameters and attributes are described on the two subclasses."""
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class UntestedDecision(Decision):
+    """The incumbent is retained, because training left no rows to certify with."""
 
-    _UNSTEPPED: ClassVar[tuple[str, ...]]
+    def verdict(self) -> Verdict:
+        return untested_verdict(self)
+
+    def plot(self) -> "Figure":
+        from riskcert.report.plots.steps import draw_bounds
+
+        return draw_bounds(self)
+
+
+class SafeUpdate(ServedUpdate):
+    """What fitting the classifier and the regressor have in common."""
+
+    _BLENDED: ClassVar[tuple[str, ...]]
     """How the names start of losses that are not of a linear model's raw outputs, so blend."""
 
-    _TARGETS: ClassVar[tuple[str, ...]]
-    """The kinds of target that a loss for this estimator can have."""
+    _template: Any
+    """The estimator that is cloned as the challenger, which later updates inherit."""
 
-    incumbent: Any
-    challenger: Any
-    loss: str | Loss
-    alpha: float
-    margin: float
-    radius: float | None
-    norm_bound: float | None
-    holdout: float
-    random_state: Any
-    target_range: Sequence[float] | None = None
-
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """Update the incumbent as far as these rows prove safe. It must not have seen them.
 
-        `groups` names each row's sampling unit, where rows are not independent.
+        Parameters
+        ----------
+        X : array, data frame, sparse matrix or list
+            The features, in the form that the incumbent takes.
+        y : array of shape (rows,)
+            The true values or labels.
+        groups : array of shape (rows,), optional
+            Each row's sampling unit, where rows are not independent. A challenger's group
+            splitter, such as `GroupKFold`, gets them too.
+        sample_weight : array of shape (rows,), optional
+            Each row's weight in the risk, and in training if the challenger takes weights.
+
+        Returns
+        -------
+        self
+            The update, with the result in `decision_`.
         """
         if self.__sklearn_is_fitted__():
             delattr(self, "decision_")  # If this fit fails, it must not vouch for new models.
         self._check_parameters()
-        check_aligned({"X": X, "y": y, "groups": groups})
-        X, y = indexable(_rows_of(X), self._checked_target(y))
+        check_aligned({"X": X, "y": y, "groups": groups, "sample_weight": sample_weight})
+        X, y = indexable(rows_of(X), self._checked_target(y))
         validate_data(self, X, skip_check_array=True)
+        sample_weight = checked_weights(sample_weight, self.max_weight, len(y))
         units = np.arange(len(y)) if groups is None else group_codes(groups, len(y))
-        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        random = shuffler(seed, self._numbers(y))
-        count = int(units.max()) + 1
-        places = random.permutation(count)[units]  # Each row's turn in a shuffle.
+        groups = None if groups is None else units
+        shuffle, count = Shuffle.of(self.random_state), int(units.max()) + 1
+        places = shuffle.generator(stage=1).permutation(count)[units]  # Each row's turn.
 
-        start = 0
-        if _is_fitted(self.incumbent):
-            self.incumbent_ = _plainest(copy.deepcopy(self.incumbent))
-        else:
-            start = max(math.ceil(count / 3), self._enough(places, y, every_class=True))
-            fresh = self._default() if self.incumbent is None else clone(self.incumbent)
-            self.incumbent_ = fresh.fit(*_take(places < start, X, y))
+        start = self._fit_incumbent(places, X, y, groups, sample_weight)
         targets = self._encoded(y)
-        linear = LinearModel.of(self.incumbent_)
-        self.loss_ = self._default_loss(linear) if self.loss == "auto" else self.loss
-        unstepped = as_loss(self.loss_).name.startswith(self._UNSTEPPED)
-        stepping = linear and self.challenger is None and not unstepped
-        self._linear = linear if stepping else None
+        if self._class_indices():  # The challenger must learn each class under one spelling.
+            y = np.asarray(self.incumbent_.classes_)[targets]
+        start = self._fit_challenger(start, places, X, y, groups, sample_weight)
+        class_weight = self._wanted_class_weight()
+        unbounded = sample_weight is not None and self.max_weight is None
+        if class_weight == "balanced" or unbounded or self._is_full():
+            start = max(start, math.ceil(_PILOT_SHARE * count))
+        pilot = places < start
+        weights = bounded_weights(sample_weight, self.max_weight, pilot)
+        cap = weights.most if unbounded else None
+        weights = self._with_class_weight(weights, class_weight, targets, pilot)
 
-        self.challenger_ = None
-        if isinstance(self.challenger, FrozenEstimator):
-            self.challenger_ = copy.deepcopy(self.challenger.estimator)
-        elif not stepping:
-            start += math.ceil((1 - self.holdout) * (count - start))
-            start = max(start, self._enough(places, y, every_class=False))
-            self.challenger_ = clone(self._template()).fit(*_take(places < start, X, y))
-
-        if start >= count:
-            self.decision_: Any = self._nothing_to_certify()
-            return self
-        X, targets, units = _take(places >= start, X, targets, units)
-        certify = self._step if stepping else self._blend
-        self.decision_ = certify(X, targets, None if groups is None else units, random)
+        self._fallback, self._release = self.incumbent_, None
+        self.fallback_share_: float | None = None
+        rows, targets, groups = take(~pilot, X, targets, groups)
+        given = weights.arguments(~pilot) | {"groups": groups, "classes": self._class_indices()}
+        if pilot.all() or not (weights.values is None or weights.values[~pilot].any()):
+            decision = self._untested()
+        elif self._linear:
+            decision = self._step(rows, targets, given, shuffle)
+        elif self._is_full():
+            decision = self._replace(rows, targets, given, *take(pilot, X))
+        else:
+            decision = self._blend(rows, targets, given)
+        if decision.released:
+            check_uncapped(sample_weight, cap)
+        weighted = weight_assumptions(getattr(self, "class_weight_", None), cap)
+        assumed = dict.fromkeys([*decision.assumptions, *weighted, shuffle.assumption])
+        self.decision_ = replace(decision, seed=shuffle.seed, assumptions=tuple(assumed))
         return self
 
-    @property
-    def estimator_(self) -> Any:
-        """What was certified as an ordinary estimator. Absent after a blend or behind a guard."""
-        decision = self.decision_
-        if not decision.released:
-            return self.incumbent_
-        if decision.requires_apply:
-            raise AttributeError(
-                "Only this estimator's own predictions are certified, as they enforce a guard or "
-                "a blend. For plain coefficients, give a linear incumbent and norm_bound."
-            )
-        return self._linear.moved_to(decision.theta) if self._linear else self.challenger_
+    def _fit_incumbent(self, places: Ints, X: Any, y: Any, *extras: Any) -> int:
+        """Set `incumbent_`, and return how many units that took."""
+        given = thawed(self.incumbent)
+        self._template = thawed(self.challenger if self.challenger is not None else given)
+        if self._template is None:
+            self._template = self._default()
+        elif isinstance(self._template, SafeUpdate) and is_fitted(self._template):
+            self._template = self._template._template
+        if not is_fitted(given):
+            start = max(math.ceil((places.max() + 1) / 3), self._enough(places, y, True))
+            fresh = self._default() if given is None else given
+            self.incumbent_ = plainest(fit_on(clone(fresh), places < start, X, y, *extras))
+            return start
+        if isinstance(given, SafeUpdate):  # Or each month's update would hold all earlier ones.
+            self.incumbent = given._without_history()
+        self.incumbent_ = plainest(given)
+        return 0
 
-    @property
-    def coef_(self) -> Floats:
-        """Present only where the plain linear model is what was certified."""
-        return self.estimator_.coef_
+    def _fit_challenger(self, start: int, places: Ints, X: Any, y: Any, *extras: Any) -> int:
+        """Choose the loss and the kind of update, and return how many units are now used."""
+        linear = LinearModel.of(self.incumbent_)
+        self.loss_ = self._default_loss(linear) if self.loss == "auto" else self.loss
+        blended = self.challenger is not None or as_loss(self.loss_).name.startswith(self._BLENDED)
+        self._linear, self.challenger_ = None if blended else linear, None
+        if self._linear:
+            return start
+        self._check_blend()
+        if isinstance(self.challenger, FrozenEstimator):
+            self.challenger_ = plainest(self.challenger)
+            return start
+        start += math.ceil((1 - self.holdout) * (places.max() + 1 - start))
+        start = max(start, self._enough(places, y, False))
+        self.challenger_ = fit_on(clone(self._template), places < start, X, y, *extras)
+        return start
 
-    @property
-    def intercept_(self) -> Any:
-        return self.estimator_.intercept_
+    def _is_full(self) -> bool:
+        """Whether the challenger must replace the last one, which was judged by the same loss."""
+        if self.max_models is None or count_models(self.incumbent_) < self.max_models:
+            return False
+        last = self.incumbent_
+        ranges = {as_interval(update.target_range, "target_range") for update in (self, last)}
+        return as_loss(last.loss_).name == as_loss(self.loss_).name and len(ranges) == 1
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "decision_")
-
-    def __sklearn_clone__(self) -> Self:
-        """A clone keeps a fitted incumbent, without which it would answer another question."""
-        twin = super().__sklearn_clone__()
-        if _is_fitted(self.incumbent):
-            twin.incumbent = self.incumbent
-        return twin
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        inner = self._default() if self.incumbent is None else self.incumbent
-        if hasattr(inner, "__sklearn_tags__"):
-            tags.input_tags = copy.copy(get_tags(inner).input_tags)
-        return tags
-
-    def _step(self, X: Any, y: Any, groups: Any, random: Any) -> Decision:
+    def _step(self, X: Any, y: Any, given: dict[str, Any], shuffle: Shuffle) -> Decision:
         assert self._linear
-        theta, bound = self._linear.theta, self.norm_bound
+        bound = self.norm_bound
         problem = LinearProblem(
             self._linear.features(X),
             y,
-            theta,
+            self._linear.theta,
             self.loss_,
             norm_bound=bound and math.hypot(bound, self._linear.has_intercept),
             target_range=self.target_range,
-            groups=groups,
-            classes=self._class_indices(),
+            **given,
         )
         region = Ball(self.radius or _NO_LIMIT)
-        return safe_step(problem, region, self.alpha, self.margin, random, guard=bound is None)
+        decision = safe_step(problem, region, self.alpha, self.margin, shuffle, guard=bound is None)
+        self.fallback_share_ = decision.fallback_share if decision.released else None
+        return decision
 
-    def _blend(self, X: Any, y: Any, groups: Any, _: Any) -> Decision:
-        return gate(
-            y,
-            *self._both_outputs(X),
-            self.loss_,
-            blend=self.margin >= 0,
-            guard=True,
-            alpha=self.alpha,
-            margin=self.margin,
-            target_range=self.target_range,
-            groups=groups,
-            classes=self._class_indices(),
-        )
+    def _blend(self, X: Any, y: Any, given: dict[str, Any]) -> Decision:
+        old, new = self._outputs(self.incumbent_, X), self._outputs(self.challenger_, X)
+        options = {"blend": self.margin >= 0, "guard": True, "target_range": self.target_range}
+        decision = self._gate(y, old, {"challenger": new}, given | options)
+        self._release = decision.release
+        self._count_fallbacks(decision, old, new)
+        return decision
 
-    def _checked(self, X: Any) -> Any:
-        check_is_fitted(self)
-        X = _rows_of(X)
-        if np.ndim(X) == 2:  # Otherwise the incumbent says what shape it wants.
-            validate_data(self, X, reset=False, skip_check_array=True)
-        return X
+    def _replace(self, X: Any, y: Any, given: dict[str, Any], pilot: Any) -> Decision:
+        last = self.incumbent_
+        models = self._fallback, _ = last._fallback, self.challenger_
+        self._release, most = replacing(last._release, *(self._outputs(m, pilot) for m in models))
+        older, new = (self._outputs(model, X) for model in models)
+        served = {"challenger": self._release.apply(older, {"challenger": new})}
+        options = {"guard": False, "max_change": most}
+        decision = self._gate(y, self._outputs(last, X), served, given | options)
+        self._count_fallbacks(decision, older, new)
+        said = replacement_assumptions(self.fallback_share_, self._release.target_range)
+        return replace(decision, assumptions=(*decision.assumptions, *said))
 
-    def _served(self, X: Any) -> Floats:
-        """The released scores of a step, or the released outputs of a blend."""
-        if self._linear:
-            return self.decision_.apply(self._linear.features(X))
-        return self.decision_.apply(*self._both_outputs(X))
+    def _gate(self, y: Any, old: Any, new: Any, options: dict[str, Any]) -> Any:
+        return gate(y, old, new, self.loss_, alpha=self.alpha, margin=self.margin, **options)
 
-    def _both_outputs(self, X: Any) -> tuple[Floats, dict[str, Floats]]:
-        return self._outputs(self.incumbent_, X), {"challenger": self._outputs(self.challenger_, X)}
+    def _count_fallbacks(self, decision: Decision, older: Any, new: Any) -> None:
+        if decision.released and (guard := self._release.guard):
+            changes, limit = loss_changes(self._release, older, new), guard.limits["challenger"]
+            inside = changes <= limit if guard.closed else changes < limit
+            self.fallback_share_ = float(np.mean(~inside))
+
+    def _untested(self) -> Decision:
+        unknown: dict[str, Any] = {"lower": -math.inf, "estimate": 0.0, "upper": math.inf, "n": 0}
+        name = as_loss(self.loss_).name
+        change = bounded_change(name, math.nan, released=False, margin=self.margin, **unknown)
+        return UntestedDecision(**change, alpha=self.alpha, assumptions=())
 
     def _enough(self, places: Ints, y: Any, every_class: bool) -> int:
         """How many units, in their shuffled order, it takes before a model can be fitted."""
         return 1
 
-    def _template(self) -> Any:
-        """The estimator to refit as the challenger, looking through earlier updates."""
-        model = self.incumbent if self.challenger is None else self.challenger
-        while isinstance(model, FrozenEstimator):
-            model = model.estimator
-        if isinstance(model, SafeUpdate):
-            return model._template()
-        return self._default() if model is None else model
-
-    def _nothing_to_certify(self) -> Decision:
-        bounds: dict[str, Any] = {"lower": -math.inf, "estimate": 0.0, "upper": math.inf}
-        return Decision(
-            released=False, **bounds, alpha=self.alpha, margin=self.margin, n=0, assumptions=()
-        )
-
-    def _check_parameters(self) -> None:
-        check_alpha(self.alpha)
-        if not 0 < self.holdout < 1:
-            raise InputError(f"holdout is a share of the rows in (0, 1), not {self.holdout!r}.")
-        for name in ("radius", "norm_bound"):
-            if getattr(self, name) is not None:
-                check_positive(getattr(self, name), name)
-        kind = self.__sklearn_tags__().estimator_type
-        if self.loss != "auto" and as_loss(self.loss).target not in self._TARGETS:
-            raise InputError(
-                f'The {as_loss(self.loss).name} loss is not for a {kind}. Use loss="auto".'
-            )
-        for name in ("incumbent", "challenger"):
-            model = getattr(self, name)
-            found = get_tags(model).estimator_type if isinstance(model, BaseEstimator) else None
-            if found not in (None, kind):
-                raise InputError(f"The {name} must be a {kind}, but {model!r} is a {found}.")
-
-    def _numbers(self, y: Any) -> Any:
-        """The target as numbers, before the incumbent's classes are known."""
-        return y
+    def _check_blend(self) -> None:
+        """Refuse a loss that cannot judge a blend with this incumbent."""
 
     def _class_indices(self) -> range | None:
         return None
 
-    @abstractmethod
-    def _default(self) -> Any:
-        """The estimator that stands in for a missing incumbent."""
+    def _wanted_class_weight(self) -> ClassWeight:
+        return None
+
+    def _with_class_weight(
+        self, weights: Weights, wanted: ClassWeight, targets: Any, pilot: Bools
+    ) -> Weights:
+        return weights
 
     @abstractmethod
     def _default_loss(self, linear: LinearModel | None) -> str | Loss: ...
@@ -240,37 +249,3 @@ class SafeUpdate(MetaEstimatorMixin, BaseEstimator, ABC):
     @abstractmethod
     def _encoded(self, y: Any) -> Any:
         """The target as the loss reads it."""
-
-    @abstractmethod
-    def _outputs(self, model: Any, X: Any) -> Floats:
-        """The predictions that are blended."""
-
-
-def _is_fitted(model: Any) -> bool:
-    if not isinstance(model, BaseEstimator):
-        return model is not None
-    try:
-        check_is_fitted(model)
-    except NotFittedError:
-        return False
-    return True
-
-
-def _plainest(model: Any) -> Any:
-    """The same predictor without wrappers that change nothing, so that updates do not pile up."""
-    if isinstance(model, FrozenEstimator):
-        return _plainest(model.estimator)
-    if isinstance(model, SafeUpdate) and hasattr(model, "estimator_"):
-        return _plainest(model.estimator_)
-    return model
-
-
-def _rows_of(X: Any) -> Any:
-    """X in a form whose rows can be picked. What they may hold is for the incumbent to say."""
-    return X if sparse.issparse(X) or hasattr(X, "columns") else np.asarray(X)
-
-
-def _take(chosen: Any, *arrays: Any) -> Any:
-    if chosen.all():
-        return arrays
-    return [_safe_indexing(array, np.flatnonzero(chosen)) for array in arrays]
