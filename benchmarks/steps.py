@@ -21,7 +21,7 @@ Method = Callable[[rc.LinearProblem, rc.Ball], bool]
 
 
 def ours(**options) -> Method:
-    return lambda problem, ball: rc.safe_step(problem, ball, ALPHA, **options).released
+    return lambda problem, ball: rc.safe_step(problem, ball, ALPHA, rng=0, **options).released
 
 
 def _held_out_changes(problem: rc.LinearProblem, ball: rc.Ball, ranged: bool):
@@ -69,7 +69,7 @@ def outcome(task: Task, n: float, repetitions: int, **options) -> tuple[float, f
     released, changes, misses = 0, [], 0
     for seed in range(repetitions):
         problem = task.problem(round(n), np.random.default_rng([1, seed]))
-        decision = rc.safe_step(problem, rc.Ball(task.radius), ALPHA, **options)
+        decision = rc.safe_step(problem, rc.Ball(task.radius), ALPHA, rng=0, **options)
         changes.append(true_change(task, decision))
         released += decision.released
         misses += decision.released and changes[-1] > decision.upper
@@ -133,12 +133,12 @@ def path_row(task: Task, n: int, radius: float, repetitions: int):
     gains, lengths, climbs, moved = [], [], 0, 0
     for seed in range(repetitions):
         rng = np.random.default_rng([2, seed])
-        path = rc.safe_path(task.problem(n, rng, start), ball, ALPHA, max_steps=60)
+        path = rc.safe_path(task.problem(n, rng, start), ball, ALPHA, max_steps=60, rng=0)
         risks = [task.risk(theta) for theta in path.thetas]
         gains.append((risks[0] - risks[-1]) / available)
         lengths.append(len(risks) - 1)
         climbs += (np.diff(risks) > 0).any()
-        moved += rc.safe_path(task.problem(n, rng, task.optimum), ball, ALPHA).released
+        moved += rc.safe_path(task.problem(n, rng, task.optimum), ball, ALPHA, rng=0).released
     counts = (f"{count} of {repetitions}" for count in (climbs, moved))
     return task.name, f"{n:,}", f"**{np.mean(gains):.1%}**", f"{np.median(lengths):g}", *counts
 
@@ -150,10 +150,9 @@ def noise_row(n: int, repetitions: int):
         X, y = rng.integers(2, size=(n, 1000)) * 2.0 - 1, rng.integers(2, size=n)
         problem = rc.LinearProblem(X, y, np.zeros(1000), "log", norm_bound=1000**0.5)
         ball = rc.Ball(0.4)
-        guarded = rc.safe_step(problem, ball, guard=True)
-        released += [
-            d.released for d in (rc.safe_step(problem, ball), guarded, rc.safe_path(problem, ball))
-        ]
+        guarded = rc.safe_step(problem, ball, rng=0, guard=True)
+        plain, path = rc.safe_step(problem, ball, rng=0), rc.safe_path(problem, ball, rng=0)
+        released += [decision.released for decision in (plain, guarded, path)]
     return f"{n:,}", *(f"{count} of {repetitions}" for count in released)
 
 
@@ -167,7 +166,7 @@ def time_rows(n: int):
 
         def work(loss=loss, guard=guard):
             problem = rc.LinearProblem(X, y, task.theta, loss, norm_bound=task.norm_bound)
-            return rc.safe_step(problem, rc.Ball(task.radius), guard=guard)
+            return rc.safe_step(problem, rc.Ball(task.radius), rng=0, guard=guard)
 
         spent = seconds(work)
         yield loss + ", guard" * guard, duration(spent), duration(peer), f"**{spent / peer:.2f}**"

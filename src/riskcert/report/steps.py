@@ -151,10 +151,10 @@ def replacement_assumptions(fallback_share: float | None, target_range: Interval
     """What is certified when an estimator's challenger takes the place of the last one."""
     said = [
         "Only this estimator's own predictions are certified. To keep within `max_models`, the "
-        "challenger replaces the last one, and keeps any guard's fallback to the model before."
+        "challenger replaces the last one, and any guard falls back to the model before that."
     ]
     if fallback_share is not None:
-        said[0] += f" That model serves {100 * fallback_share:.3g}% of the certifying rows."
+        said[0] += f" That older model serves {100 * fallback_share:.3g}% of the certifying rows."
     return said + [f"The target never leaves {target_range}."] * target_range.finite
 
 

@@ -197,10 +197,12 @@ class SafeUpdate(ServedUpdate):
 
     def _replace(self, X: Any, y: Any, given: dict[str, Any], pilot: Any) -> Decision:
         last = self.incumbent_
-        models = self._fallback, _ = last._fallback, self.challenger_
+        self._fallback = last._fallback
+        models = self._fallback, self.challenger_
         self._release, most = replacing(last._release, *(self._outputs(m, pilot) for m in models))
         older, new = (self._outputs(model, X) for model in models)
-        served = {"challenger": self._release.apply(older, {"challenger": new})}
+        name = "guarded challenger" if self._release.guard else "challenger"
+        served = {name: self._release.apply(older, {"challenger": new})}
         options = {"guard": False, "max_change": most}
         decision = self._gate(y, self._outputs(last, X), served, given | options)
         self._count_fallbacks(decision, older, new)
