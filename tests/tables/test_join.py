@@ -87,8 +87,10 @@ def test_a_target_may_differ_by_its_rounding_but_a_large_code_may_not():
 
 def test_repeated_ids_point_to_groups():
     Path("f.csv").write_text("id,y\n" + "".join(f"u{i % 20},1\n" for i in range(45)))
-    with pytest.raises(InputError, match=r"25, such as 'u0' in line 2 .* line 22 .*--group id"):
+    with pytest.raises(InputError, match=r"25, such as 'u0' in line 2 of") as caught:
         open_table(["f.csv"], ["y"], id_column="id")
+    assert caught.value.where == "line 22 of f.csv"
+    assert "--group id" in caught.value.remedies[0]
     assert open_table(["f.csv"], ["y"], id_column="id", group="id").rows == 45
 
 

@@ -9,7 +9,7 @@ from table_reading import chunks, labels, numbers
 
 from riskcert.core.errors import InputError
 from riskcert.data.table import CHUNK_ROWS
-from riskcert.io.tables import open_table
+from riskcert.io.tables import open_table, store
 
 
 def workbook(**sheets):
@@ -72,7 +72,8 @@ def test_a_missing_parquet_cell_is_placed_in_its_own_file():
     [
         ("data/x.csv", "data", "several formats"),
         ("data/x.parquet", "data", "Cannot read data.x.parquet as Parquet"),
-        ("x.csv.gz", "x.csv.gz", "not a format"),
+        ("x.csv.gz", "x.csv.gz", "Not a gzipped file"),
+        ("x.sav", "x.sav", "not a format"),
         ("x.xlsx", "x.xlsx", "Cannot read x.xlsx as xlsx"),
         ("x.csv", "old=y.csv", "There is no file y.csv"),
     ],
@@ -126,7 +127,8 @@ def test_no_group_is_split_and_no_row_is_lost(name):
     assert sum(len(piece.read(["0#"])) for piece in again) == 60
 
 
-def test_chunks_stay_small_unless_a_group_is_large():
+def test_chunks_stay_small_unless_a_group_is_large(monkeypatch):
+    monkeypatch.setattr(store, "BUCKET_CELLS", CHUNK_ROWS)
     n = 3 * CHUNK_ROWS
     pl.DataFrame({"g": np.maximum(np.arange(n), n // 2)}).write_parquet("f.parquet")
     calls = []

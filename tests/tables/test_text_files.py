@@ -41,6 +41,11 @@ SAVED = {
     "thousands spaces": "y;old model\n1;0,25\n0;1\u00a0234,5\n1;3\n",
     "thousands commas": 'y,old model\n1,.25\n0,"1,234.5"\n1,3\n',
     "booleans and exponents": "y,old model\nTRUE,2.5E-1\nFalse,1.2345e3\ntrue,+3\n",
+    "row names of R": '"y" "old model"\n"1" 1 0.25\n"2" 0 1234.5\n"3" 1 3\n',
+    "percentages": "y,old model\n1,25%\n0,123450.0%\n1,300 %\n",
+    "percentages with commas": "y;old model\n1;25,0%\n0;123450%\n1;300%\n",
+    "Windows-1252": CLEAN.replace("a\n", "Besançon\n").encode("cp1252"),
+    "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "stray quotes": 'note\ty\told model\n"open\t1\t0.25\n5" tv\t0\t1234.5\nx\t1\t3\n',
 }
 
@@ -75,8 +80,9 @@ FAULTY = {
     "y,p\n\n": "no rows",
     "y,p": "no rows",
     "": "no rows",
-    b"y,p,note\n1,2,a\n1,2,caf\xe9\n": "not UTF-8 text .first in line 3",
-    "y,p\n1,2\n".encode("utf-16"): "not UTF-8",
+    b"y,p,note\n1,2,a\n1,2,\x81\x8d\x8f\n": "not text in an encoding that is read",
+    "y\tp\n1\t998\n1\t1.012\n": "line 3 of f.csv, which could mean 1012 or 1.012",
+    "y,p\n1,0,5\n0,0,25\n": "line 2 of f.csv has 3 cells",
 }
 
 
@@ -147,8 +153,8 @@ def test_json_lines_read_every_number_exactly():
     [
         ('{"y": 1}', "'p' has no value in line 302"),
         ('{"y": 1, "p": NaN}', "'p' has no value in line 302"),
-        ('{"y": 1, "p": 0.', "Line 302 of f.jsonl is not a JSON object"),
-        ('{"y": 1, "p": 1}{"y": 1, "p": 1}', "Line 302 of f.jsonl is not a JSON object"),
+        ('{"y": 1, "p": 0.', "Cannot read the JSON in line 302 of f.jsonl"),
+        ('{"y": 1, "p": 1}{"y": 1, "p": 1}', "Cannot read the JSON in line 302 of f.jsonl"),
     ],
 )
 def test_faults_in_json_lines(line, message):

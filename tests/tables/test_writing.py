@@ -1,5 +1,6 @@
 import datetime
 import os
+import tempfile
 import zipfile
 from pathlib import Path
 
@@ -61,6 +62,22 @@ def test_csv_cells_stay_as_typed_but_for_decimal_commas():
         "1,3.10,0.25,NA,0.5",
         "2,3.1,1.0,5,2.0",
     ]
+
+
+def test_text_stays_text_in_a_csv_file():
+    notes = {"+A1": "'+A1", "-2+3": "'-2+3", "@B2": "'@B2", "-0.5": "-0.5", "a=b": "a=b"}
+    pl.DataFrame({"note": list(notes), "p": 0.5}).write_parquet("f.parquet")
+    double(["f.parquet"], "out.csv")
+    assert pl.read_csv("out.csv")["note"].to_list() == list(notes.values())
+
+
+def test_a_failed_workbook_leaves_no_draft_of_its_rows(monkeypatch):
+    Path("tmp").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", "tmp")
+    pl.DataFrame({"note": ["short", "x" * 40_000], "p": 0.5}).write_parquet("f.parquet")
+    with pytest.raises(InputError, match="40,000 characters"):
+        double(["f.parquet"], "out.xlsx")
+    assert sorted(path.name for path in Path().rglob("*")) == ["f.parquet", "tmp"]
 
 
 def test_text_stays_text_in_a_workbook():

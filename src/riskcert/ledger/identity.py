@@ -18,6 +18,7 @@ from riskcert.core.errors import InputError
 from riskcert.data.columns import Columns
 from riskcert.data.labels import canonical
 from riskcert.data.parallel import ordered_map
+from riskcert.data.spelling import EXACT, spelled
 from riskcert.data.table import Chunk, Request, Table
 from riskcert.gating.reader import Reader
 from riskcert.gating.settings import Settings
@@ -25,7 +26,6 @@ from riskcert.io.tables import FileTable
 from riskcert.io.tables.base import Held, Piece
 from riskcert.io.tables.fingerprint import Hasher, cell_words, digest, scramble
 from riskcert.io.tables.notation import Style
-from riskcert.io.tables.spelling import EXACT, spelled
 from riskcert.ledger.store import HoldoutIdentity, Words, smallest
 
 _STAGE = "Fingerprinting"

@@ -1,4 +1,4 @@
-"""What the reader of each file format provides."""
+"""Pieces: the parts of a table that fit in memory, and what each file format's reader provides."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,8 +7,12 @@ from typing import Protocol
 
 import polars as pl
 
+from riskcert.data.spelling import spelled
+
 Progress = Callable[[str, int, int | None], None]
 """Called with the stage, the rows done and the rows in all, where that is known."""
+
+Schema = dict[str, pl.DataType]
 
 PLACE = "\x1fplace"
 """A column that any piece of a file can be asked for: each row's line or row number."""
@@ -30,22 +34,44 @@ class Held:
         return self.frame[list(columns)]
 
 
+@dataclass(frozen=True)
+class Stacked:
+    """Several pieces as one. A column that they type in unlike ways becomes text."""
+
+    pieces: Sequence[Piece]
+
+    def read(self, columns: Sequence[str]) -> pl.DataFrame:
+        frames = [piece.read(columns) for piece in self.pieces]
+        for name, *types in zip(columns, *(frame.dtypes for frame in frames), strict=True):
+            if len(set(types)) > 1 and not all(map(_has_common_type, types)):
+                frames = [frame.with_columns(_as_text(frame[name])) for frame in frames]
+        return pl.concat(frames, how="vertical_relaxed", rechunk=True)
+
+
+def _has_common_type(dtype: pl.DataType) -> bool:
+    return dtype.is_numeric() or dtype.is_nested() or dtype == pl.Boolean
+
+
+def _as_text(cells: pl.Series) -> pl.Series:
+    keep = cells.dtype == pl.String or cells.dtype.is_nested()
+    return cells if keep else spelled(cells).alias(cells.name)
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class File:
-    """An opened file. Every format but Parquet gives its cells as text, just as they were saved.
+    """An opened file. Text formats and workbooks give their cells as text, as they were saved.
 
-    `where` holds the words before and after a row's `PLACE` in a message. `rows` is exact for
-    Parquet and otherwise an upper limit. `typed` gives a schema and pieces for copying every
-    column, if the format declares types.
+    `where` holds the words before and after a row's `PLACE` in a message. `rows` may be only an
+    upper limit. `typed` gives a schema and pieces for copying every column, if it has types.
     """
 
     path: Path
-    schema: dict[str, pl.DataType]
+    schema: Schema
     pieces: Sequence[Piece]
     rows: int
     where: tuple[str, str]
     separator: str | None = None
-    typed: Callable[[], tuple[dict[str, pl.DataType], Sequence[Piece]]] | None = None
+    typed: Callable[[], tuple[Schema, Sequence[Piece]]] | None = None
 
 
 def first(mask: pl.Series) -> int | None:
@@ -53,7 +79,7 @@ def first(mask: pl.Series) -> int | None:
     return int(mask.arg_true()[0]) if mask.any() else None
 
 
-def reason(error: Exception) -> str:
+def reason(error: BaseException) -> str:
     """A library's complaint without its advice to programmers."""
     return str(error).strip().split("\n")[0][:200].rstrip(".")
 

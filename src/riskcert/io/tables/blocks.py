@@ -1,18 +1,32 @@
 """Text files cut into blocks of whole records, each of which can be read on its own."""
 
+import bz2
 import codecs
+import gzip
+import lzma
+import sys
+import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from riskcert.core.errors import InputError
+from riskcert.io.tables.store import Store
+
+STANDARD_INPUT = Path("-")
+UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 BLOCK_BYTES = 1 << 23
 _HEAD_BYTES = 1 << 20
+_ENCODINGS = ["utf_16", "cp1252"]
+"""What is read besides UTF-8: the encodings of Excel and PowerShell on Windows."""
 
-
-def _with_line_feeds(data: bytes, newline: bytes) -> bytes:
-    return data if newline == b"\n" else data.replace(newline, b"\n")
+_SAVE = "Save the file with the UTF-8 encoding, which Excel calls 'CSV UTF-8'."
 
 
 @dataclass(frozen=True)
@@ -20,7 +34,7 @@ class Block:
     """`size` bytes from `start`, which are `lines` lines, the first of them number `line`."""
 
     path: Path
-    absolute: Path
+    origin: Path | Store | bytes
     start: int
     size: int
     line: int
@@ -29,37 +43,44 @@ class Block:
 
     def load(self) -> bytes:
         """The block's lines, each ending in a line feed."""
-        with self.absolute.open("rb") as file:
-            file.seek(self.start)
-            data = file.read(self.size)
+        data = _read(self.origin, self.start, self.size)
         if len(data) < self.size:
-            raise InputError(f"{self.path} changed while it was being read. Run again.")
-        data = _with_line_feeds(data, self.newline)
+            raise InputError(f"{self.path} changed while it was being read.", "Run again.")
+        data = data if self.newline == b"\n" else data.replace(self.newline, b"\n")
         return data if data.endswith(b"\n") else data + b"\n"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """No other process can open a temporary file, so its bytes travel."""
+        if not isinstance(self.origin, Store):
+            return vars(self)
+        return vars(replace(self, origin=self.origin.read(self.start, self.size), start=0))
 
 
 @dataclass(frozen=True)
 class TextFile:
-    """A UTF-8 file whose text begins at byte `start` with the lines `head`, less their ends."""
+    """UTF-8 text that begins at byte `start` with the lines `head`, less their ends.
+
+    A file that is compressed, piped or in another encoding is first copied to a temporary one.
+    """
 
     path: Path
+    origin: Path | Store
     start: int
     newline: bytes
     head: list[bytes]
 
     @classmethod
     def open(cls, path: Path) -> "TextFile":
-        with path.open("rb") as file:
-            data = file.read(_HEAD_BYTES)
-            newline = b"\r" if data.count(b"\r") > 2 * data.count(b"\n") else b"\n"
-            if newline == b"\n":
-                data += file.readline()
+        origin = _as_utf8(path, _unpacked(path))
+        size = _HEAD_BYTES
+        while len(data := _read(origin, 0, size)) == size and len(data.splitlines()) < 3:
+            size *= 4
+        newline = b"\r" if data.count(b"\r") > 2 * data.count(b"\n") else b"\n"
+        data = data[: data.rfind(newline) + 1] if len(data) == size else data
         text = data.removeprefix(codecs.BOM_UTF8)
         if not text.strip():
-            raise InputError(f"{path} is empty, so it has no rows. Export it again.")
-        opened = cls(path, len(data) - len(text), newline, text.split(newline, 1000)[:1000])
-        opened.check_encoding(opened.head[0], 1)
-        return opened
+            raise InputError(f"{path} is empty, so it has no rows.", "Export it again.")
+        return cls(path, origin, len(data) - len(text), newline, text.split(newline, 1000)[:1000])
 
     def blocks(self, skip: int, cut: Callable[[bytes, int], int] | None = None) -> Iterator[Block]:
         """The text below the first `skip` lines.
@@ -68,33 +89,73 @@ class TextFile:
         bytes are whole records.
         """
         start, line = self.start + sum(len(text) + 1 for text in self.head[:skip]), skip + 1
-        total, reach = self.path.stat().st_size, BLOCK_BYTES
-        with self.path.open("rb") as file:
-            while start < total:
-                file.seek(start)
-                data = file.read(min(reach, total - start))
-                last = start + reach >= total
-                if not last:
-                    data = data[: data.rfind(self.newline) + 1]
-                if cut and data:
-                    whole = cut(_with_line_feeds(data, self.newline), line)
-                    data = data if last else data[:whole]
-                if not data and not last:
-                    reach *= 2
-                    continue
-                self.check_encoding(data, line)
-                lines = data.count(self.newline) + (not data.endswith(self.newline))
-                yield Block(
-                    self.path, self.path.absolute(), start, len(data), line, lines, self.newline
-                )
-                start, line, reach = total if last else start + len(data), line + lines, BLOCK_BYTES
+        total, reach = _size(self.origin), BLOCK_BYTES
+        while start < total:
+            data, last = (
+                _read(self.origin, start, min(reach, total - start)),
+                start + reach >= total,
+            )
+            size = len(data) if last else data.rfind(self.newline) + 1
+            if cut and size and b'"' in data:
+                whole = cut(data[:size].replace(self.newline, b"\n"), line)
+                size = size if last else whole
+            if not size and not last:
+                reach *= 2
+                continue
+            ends = np.frombuffer(data, np.uint8, size) == ord(self.newline)
+            lines = int(np.count_nonzero(ends[:-1])) + 1
+            if not data.isascii():
+                _check_encoding(self, data[:size], line)
+            yield Block(self.path, self.origin, start, size, line, lines, self.newline)
+            start, line, reach = total if last else start + size, line + lines, BLOCK_BYTES
 
-    def check_encoding(self, data: bytes, line: int) -> None:
-        try:
-            data.decode()
-        except UnicodeDecodeError as error:
-            line += data.count(self.newline, 0, error.start)
-            raise InputError(
-                f"{self.path} is not UTF-8 text (first in line {line}). Save it with the UTF-8 "
-                f"encoding, which Excel calls 'CSV UTF-8'."
-            ) from None
+
+def _size(origin: Path | Store) -> int:
+    return origin.size if isinstance(origin, Store) else origin.stat().st_size
+
+
+def _read(origin: Path | Store | bytes, start: int, size: int) -> bytes:
+    if isinstance(origin, Path):
+        with origin.open("rb") as file:
+            file.seek(start)
+            return file.read(size)
+    return origin if isinstance(origin, bytes) else origin.read(start, size)
+
+
+def _unpacked(path: Path) -> Path | Store:
+    if path.suffix.lower() not in UNPACKERS and path != STANDARD_INPUT and path.is_file():
+        return path.absolute()
+    copy, opener = Store(), UNPACKERS.get(path.suffix.lower(), open)
+    try:
+        with sys.stdin.buffer if path == STANDARD_INPUT else opener(path, "rb") as file:
+            for data in iter(partial(file.read, BLOCK_BYTES), b""):
+                copy.append(data)
+    except (EOFError, zlib.error, lzma.LZMAError) as error:
+        raise InputError(f"Cannot unpack {path}: {error}.", "Export it again.") from None
+    return copy
+
+
+def _as_utf8(path: Path, origin: Path | Store) -> Path | Store:
+    head = _read(origin, 0, _HEAD_BYTES)
+    with suppress(UnicodeDecodeError):
+        codecs.utf_8_decode(head, "strict", len(head) < _HEAD_BYTES)
+        return origin
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(head, cp_isolation=_ENCODINGS, threshold=1).best()
+    copy, starts = Store(), range(0, _size(origin), BLOCK_BYTES)
+    parts = (_read(origin, start, BLOCK_BYTES) for start in starts)
+    try:
+        for text in codecs.iterdecode(parts, match.encoding if match else "utf_8"):
+            copy.append(text.encode())
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not text in an encoding that is read.", _SAVE) from None
+    return copy
+
+
+def _check_encoding(text: TextFile, data: bytes, line: int) -> None:
+    try:
+        data.decode()
+    except UnicodeDecodeError as error:
+        where = f"line {line + data.count(text.newline, 0, error.start)} of {text.path}"
+        raise InputError(f"The text in {where} is not UTF-8.", _SAVE, where=where) from None

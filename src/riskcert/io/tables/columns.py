@@ -1,27 +1,40 @@
 """The user's columns: which stored columns each name means, and their checked values."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import polars as pl
 
 from riskcert.core.errors import InputError
+from riskcert.data.labels import FILL_IN
+from riskcert.data.spelling import spelled
 from riskcert.io.tables.base import Piece, first
-from riskcert.io.tables.notation import Style, parse
+from riskcert.io.tables.notation import UNCALCULATED, Style, parse
 from riskcert.io.tables.source import Places, Source
-from riskcert.io.tables.spelling import spelled
 
 Locate = Callable[[int], str]
 
+_ISO_TIME = r"^([0-9]{4}-[0-9]{2}-[0-9]{2})[T ]([0-9]{2}:[0-9]{2})(:[0-9]{2})?.*"
 _WIDE = (pl.UInt64, pl.Int128, pl.UInt128)
 
 
-def _missing(key: str, place: str, cell: str = "") -> InputError:
-    shown = f" (it holds {cell!r})" if cell else ""
+def _name(key: str) -> str:
+    return key.split(":", 1)[1]
+
+
+def _missing(key: str, where: str, cell: str = "") -> InputError:
+    problem = f"Column {_name(key)!r} has no value in {where}"
+    if cell == UNCALCULATED:
+        return InputError(
+            f"{problem}, only a formula that was never calculated.",
+            "Open the workbook in a spreadsheet program, let it recalculate, and save it.",
+            where=where,
+        )
     return InputError(
-        f"Column {_name(key)!r} has no value in {place}{shown}. Fill it in, or delete the row if "
-        f"it is not part of the holdout."
+        problem + (f" (it holds {cell!r})." if cell else "."),
+        FILL_IN,
+        where=where,
     )
 
 
@@ -30,10 +43,6 @@ def check_complete(source: Source, keys: Iterable[str]) -> None:
     if gaps := [(gap, key) for key in keys if (gap := source.notation(key).gap)]:
         gap, key = min(gaps)
         raise _missing(key, source.places.describe(gap.place), gap.cell)
-
-
-def _name(key: str) -> str:
-    return key.split(":", 1)[1]
 
 
 def _complete(cells: pl.Series, key: str, locate: Locate) -> pl.Series:
@@ -48,7 +57,7 @@ def _is_numeric(dtype: pl.DataType) -> bool:
     return dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)
 
 
-def _is_text(dtype: pl.DataType) -> bool:
+def is_text(dtype: pl.DataType) -> bool:
     return dtype in (pl.String, pl.Categorical, pl.Enum)
 
 
@@ -63,16 +72,24 @@ class NumberReader:
     keys: tuple[str, ...]
     styles: tuple[Style, ...]
     width: int | None
+    optional: bool
 
     def __call__(self, frame: pl.DataFrame, locate: Locate) -> pl.Series:
         parts = []
         for key, style in zip(self.keys, self.styles, strict=True):
             cells = frame[key]
-            if _is_text(cells.dtype):
+            if is_text(cells.dtype):
                 cells = parse(cells.cast(pl.String), style)
-            if cells.dtype.is_decimal():
+                if style == "words" and (row := first(cells.is_null())) is not None:
+                    raise InputError(
+                        f"Column {_name(key)!r} holds {frame[key][row]!r} in {locate(row)}, which "
+                        f"is not a score.",
+                        "Write scores as numbers, or else all as words such as PASS and FAIL.",
+                        where=locate(row),
+                    )
+            if cells.dtype.is_decimal() or cells.dtype == pl.Null:
                 cells = cells.cast(pl.Float64)
-            parts.append(_complete(cells, key, locate))
+            parts.append(cells if self.optional else _complete(cells, key, locate))
         if self.width is None:
             return parts[0].cast(pl.Int8) if parts[0].dtype == pl.Boolean else parts[0]
         if len(parts) > 1:
@@ -81,7 +98,9 @@ class NumberReader:
         if (row := first(lists.list.len() != self.width)) is not None:
             raise InputError(
                 f"Column {_name(self.keys[0])!r} holds {len(lists[row])} numbers in {locate(row)} "
-                f"but {self.width} in the first row. Give one for each class in every row."
+                f"but {self.width} in the first row.",
+                "Give one for each class in every row.",
+                where=locate(row),
             )
         return lists.cast(pl.Array(pl.Float64, self.width))
 
@@ -91,24 +110,77 @@ class LabelReader:
     """Reads a column as ids or labels: text in one spelling, or the cheaper `dtype` it has."""
 
     places: Places
-    keys: tuple[str]
+    keys: tuple[str, ...]
     dtype: pl.DataType
+    optional: bool = False
 
     def __call__(self, frame: pl.DataFrame, locate: Locate) -> pl.Series:
         cells = frame[self.keys[0]]
         cells = spelled(cells) if self.dtype == pl.String else cells.cast(self.dtype)
         if self.dtype.is_float() and cells.is_nan().any():
             cells = cells.fill_nan(None)
-        return _complete(cells, self.keys[0], locate)
+        return cells.fill_null("") if self.optional else _complete(cells, self.keys[0], locate)
+
+
+@dataclass(frozen=True)
+class KeyReader:
+    """Reads several columns as one label, such as `north+2024-03-01`, each cut to its period."""
+
+    places: Places
+    keys: tuple[str, ...]
+    periods: tuple[str, ...]
+
+    def __call__(self, frame: pl.DataFrame, locate: Locate) -> pl.Series:
+        parts = []
+        for key, period in zip(self.keys, self.periods, strict=True):
+            cells = frame[key]
+            text = spelled(period_starts(cells, period) if period else cells)
+            if (row := first(text.is_null())) is not None and spelled(cells[row : row + 1])[0]:
+                raise InputError(
+                    f"Column {_name(key)!r} holds {cells[row]!r} in {locate(row)}, which cannot be "
+                    f"cut into periods of {period}.",
+                    "Write times as 2024-03-01 or 2024-03-01 14:30:00, with a period such as 1d; "
+                    "or give numbers a period with no unit.",
+                    where=locate(row),
+                )
+            # A plus inside a value is marked, so that unlike keys never read alike.
+            parts.append(_complete(text, key, locate).str.replace_many({"+": "\\+", "\\": "\\\\"}))
+        return pl.select(pl.concat_str(parts, separator="+")).to_series()
+
+
+def period_starts(cells: pl.Series, period: str) -> pl.Series:
+    """The start of each cell's period by the local clock, or null where it has none."""
+    if period.isdigit():
+        numbers = (spelled(cells) if cells.dtype.is_temporal() else cells).cast(
+            pl.Float64, strict=False
+        )
+        return (numbers / int(period)).floor() * int(period)
+    if cells.dtype not in (pl.Date, pl.Datetime):
+        text = cells.cast(pl.String).str.strip_chars()
+        clock = (text + " 00:00:00").str.replace(_ISO_TIME, "$1 $2${3}:00").str.head(19)
+        cells = clock.str.to_datetime("%Y-%m-%d %H:%M:%S", strict=False)
+    times = cells.cast(pl.Datetime) if cells.dtype == pl.Date else cells
+    return times.dt.replace_time_zone(None).dt.truncate(period)
+
+
+Reader = NumberReader | LabelReader | KeyReader
 
 
 @dataclass(frozen=True)
 class Column:
-    """What one of the user's names means: a stored column, or one for each of `classes`."""
+    """What one of the user's names means: a stored column, or one for each of `classes`.
+
+    With `periods`, the stored columns make up one key; once that is stored whole, they are its
+    `parts`. An `optional` column may have empty cells. With `scores`, PASS is 1 and FAIL is 0.
+    """
 
     source: Source
     keys: tuple[str, ...]
     classes: tuple[str, ...] | None = None
+    periods: tuple[str, ...] = ()
+    parts: tuple[str, ...] = ()
+    optional: bool = False
+    scores: bool = False
 
     @property
     def types(self) -> list[pl.DataType]:
@@ -129,60 +201,70 @@ class Column:
             return None
         piece = self.source.pieces[0]
         head = _complete(piece.read([key])[key][:1], key, self.source.places.locator(piece))
-        if not (_is_text(head.dtype) or isinstance(head.dtype, pl.List | pl.Array)):
-            return None
-        return len((parse(head.cast(pl.String), "list") if _is_text(head.dtype) else head)[0])
+        return len((parse(head.cast(pl.String), "list") if is_text(head.dtype) else head)[0])
 
     def is_numeric(self) -> bool:
         if self.classes:
             return True
-        if any(map(_is_text, self.types)):
+        if any(map(is_text, self.types)):
             return self.source.notation(self.keys[0]).style != "text"
         return all(map(_is_numeric, self.types))
 
     def styles(self) -> list[tuple[str, Style]]:
-        """Each stored column with its notation: "text" unless all its cells are numbers."""
+        """Each stored column with its notation: "text" unless all its cells are plain numbers."""
         pairs: list[tuple[str, Style]] = []
         for key in self.keys:
             types = self.source.types[key]
-            if any(map(_is_text, types)):
-                notation = self.source.notation(key)
-                pairs.append((key, "text" if notation.problem else notation.style))
+            if any(map(is_text, types)):
+                found = self.source.notation(key)
+                pairs.append((key, "text" if found.problem or found.percent else found.style))
             else:
-                pairs.append(
-                    (key, "list" if any(dtype.is_nested() for dtype in types) else "point")
-                )
+                pairs.append((key, "list" if any(t.is_nested() for t in types) else "point"))
         return pairs
 
     def numbers(self) -> NumberReader:
         """The reader of the column's numbers. Raises unless every cell has one meaning."""
-        for key in self.keys:
-            types = self.source.types[key]
-            if other := [dtype for dtype in types if not (_is_numeric(dtype) or _is_text(dtype))]:
-                raise InputError(
-                    f"Column {_name(key)!r} of {self.source} holds values of type {other[0]}, not "
-                    f"numbers. Name a column of numbers, or convert this one."
-                )
-            if any(map(_is_text, types)):
-                check_complete(self.source, [key])
-                if problem := self.source.notation(key).problem:
-                    raise InputError(problem)
-        styles = tuple(style for _, style in self.styles())
+        styles = tuple(map(self._number_style, self.keys))
         if self.classes and "list" in styles:
-            key = self.keys[styles.index("list")]
-            raise InputError(f"Column {_name(key)!r} holds lists. Name it without a pattern.")
-        return NumberReader(self.source.places, self.keys, styles, self.width)
+            name = _name(self.keys[styles.index("list")])
+            raise InputError(f"Column {name!r} holds lists.", "Name it without a pattern.")
+        return NumberReader(self.source.places, self.keys, styles, self.width, self.optional)
 
-    def labels(self) -> LabelReader:
+    def _number_style(self, key: str) -> Style:
+        types = self.source.types[key]
+        if other := [dtype for dtype in types if not (_is_numeric(dtype) or is_text(dtype))]:
+            raise InputError(
+                f"Column {_name(key)!r} of {self.source} holds values of type {other[0]}, not "
+                f"numbers.",
+                "Name a column of numbers, or convert this one.",
+            )
+        if not any(map(is_text, types)):
+            return "list" if any(dtype.is_nested() for dtype in types) else "point"
+        check_complete(self.source, [] if self.optional else [key])
+        found = self.source.notation(key)
+        if self.scores and found.style == "text":
+            return "words"
+        if found.problem:
+            raise found.problem
+        return found.style
+
+    def labels(self, as_text: bool = False) -> LabelReader:
         if self.classes or any(dtype.is_nested() for dtype in self.types):
             raise InputError(
                 f"Column {_name(self.keys[0])!r} of {self.source} holds several values in each "
-                f"row, so it cannot serve as a label, group or id. Name a column of single values."
+                f"row, so it cannot serve as a label, group or id.",
+                "Name a column of single values.",
             )
         dtype, *others = set(self.types)
         if others or dtype.is_decimal() or dtype in _WIDE or not _is_numeric(dtype):
             dtype = pl.Int64() if self.integers else pl.String()
-        return LabelReader(self.source.places, (self.keys[0],), dtype)
+        dtype = pl.String() if as_text or self.optional else dtype
+        return LabelReader(self.source.places, self.keys, dtype, self.optional)
+
+    def as_one_key(self, name: str) -> tuple["Column", KeyReader]:
+        """For a key of several parts, the column that holds it whole, and what makes that."""
+        reader = KeyReader(self.source.places, self.keys, self.periods)
+        return replace(self, keys=(self.source.prefix + name,), periods=(), parts=self.keys), reader
 
 
 @dataclass(frozen=True)
@@ -190,7 +272,7 @@ class Converted:
     """A piece with more columns, which `readers` make from its own."""
 
     piece: Piece
-    readers: Mapping[str, NumberReader | LabelReader]
+    readers: Mapping[str, Reader]
 
     def read(self, columns: Sequence[str]) -> pl.DataFrame:
         needs = [self.readers[key].keys if key in self.readers else (key,) for key in columns]

@@ -45,8 +45,6 @@ class Dialect:
 
     def whole_records(self, data: bytes, line: int) -> int:
         """How many bytes end outside quotes. Raises `_StrayQuote` unless those enclose cells."""
-        if b'"' not in data:
-            return len(data)
         text = np.frombuffer(b"\n" + self.tidy(data) + b"\n", np.uint8)
         quotes = np.flatnonzero(text == _QUOTE)
         outside = quotes - 1
@@ -67,35 +65,36 @@ class DelimitedPiece:
     dialect: Dialect
 
     def read(self, columns: Sequence[str]) -> pl.DataFrame:
-        dialect = self.dialect
-        data = dialect.tidy(self.block.load())
-        starts, lines, widths = self._records(data)
+        dialect, block = self.dialect, self.block
+        data = dialect.tidy(block.load())
         cells = [column for column in columns if column != PLACE] or [dialect.names[0]]
-        frame = (
-            pl.scan_csv(
-                data,
-                has_header=False,
-                separator=dialect.separator,
-                quote_char=None if dialect.stray else '"',
-                schema=dict.fromkeys(dialect.names, pl.String),
-                truncate_ragged_lines=True,
-                missing_columns="insert",
-                extra_columns="ignore",
-            )
-            .select(cells)
-            .collect()
-            .with_columns(pl.Series(PLACE, lines, pl.Int64))
+        scan = pl.scan_csv(
+            data,
+            has_header=False,
+            separator=dialect.separator,
+            quote_char=None if dialect.stray else '"',
+            schema=dict.fromkeys(dialect.names, pl.String),
+            truncate_ragged_lines=True,
+            missing_columns="insert",
+            extra_columns="ignore",
         )
+        # With columns left out, Polars accepts ragged rows, so the records are checked here.
+        starts, lines, widths = self._records(data)
+        frame = scan.select(pl.selectors.by_name(cells)).collect()
+        frame = frame.with_columns(pl.Series(PLACE, lines, pl.Int64))
         ragged = (widths < dialect.widths.start) | (widths >= dialect.widths.stop)
-        bare = (frame[cells[0]].str.strip_chars().fill_null("") == "").to_numpy()
-        keep = np.ones(len(frame), bool)
         # With a single column, two quotation marks are how a missing value is told from a blank.
         filler = f"{dialect.separator} \t\r\n".encode() + b'"' * (len(dialect.names) > 1)
-        for row in np.flatnonzero(ragged | bare):
-            keep[row] = bool(data[starts[row] : starts[row + 1]].strip(filler))
-            if keep[row] and ragged[row]:
-                raise self._ragged(lines[row], widths[row])
-        return (frame if keep.all() else frame.filter(keep))[list(columns)]
+        doubtful = ragged | np.isin(np.frombuffer(data, np.uint8)[starts[:-1]], list(filler))
+        if doubtful.any():
+            bare = frame[cells[0]].str.strip_chars().fill_null("") == ""
+            keep = np.ones(len(frame), bool)
+            for row in np.flatnonzero(ragged | bare.to_numpy()):
+                keep[row] = bool(data[starts[row] : starts[row + 1]].strip(filler))
+                if keep[row] and ragged[row]:
+                    raise self._ragged(lines[row], widths[row])
+            frame = frame.filter(keep)
+        return frame[list(columns)]
 
     def _records(self, data: bytes) -> tuple[Ints, Ints, Ints]:
         """Where each record starts and the last one ends; each one's line; its number of cells."""
@@ -110,34 +109,36 @@ class DelimitedPiece:
             separators = separators[np.searchsorted(quotes, separators) % 2 == 0]
             if len(quotes) % 2:
                 line = self.block.line + (lines[-1] + 1 if len(lines) else 0)
+                where = f"line {line} of {self.block.path}"
                 raise InputError(
-                    f"A quotation mark in line {line} of {self.block.path} is never closed. "
-                    f"Close or remove it; if the file was cut short, export it again."
+                    f"A quotation mark in {where} is never closed.",
+                    "Close or remove it; if the file was cut short, export it again.",
+                    where=where,
                 )
         widths = np.diff(np.searchsorted(separators, ends), prepend=0) + 1
         return np.append(0, ends + 1), self.block.line + np.append(0, lines[:-1] + 1), widths
 
     def _ragged(self, line: int, width: int) -> InputError:
-        dialect = self.dialect
+        dialect, where = self.dialect, f"line {line} of {self.block.path}"
         remedy = (
             f"Line {dialect.stray} has a quotation mark that does not enclose a cell: put that "
             f"cell in quotes and double the marks inside it."
             if dialect.stray
-            else f"Put quotes around any cell that holds {dialect.separator!r}, and remove notes "
-            f"and unfinished rows."
+            else f"Put quotes around any cell that holds {dialect.separator!r}, give every column "
+            f"a name, and remove notes."
         )
         return InputError(
-            f"The row in line {line} of {self.block.path} has {width} cell{'s' * (int(width) > 1)} "
-            f"where the header has {len(dialect.names)}, so its columns cannot be told apart. "
-            f"{remedy}"
+            f"The row in {where} has {width} cell{'s' * (int(width) > 1)} where the header has "
+            f"{len(dialect.names)}, so its columns cannot be told apart.",
+            remedy,
+            where=where,
         )
 
 
-def open_delimited(path: Path, wanted: Sequence[str]) -> File:
-    text = TextFile.open(path)
+def open_delimited(path: Path, wanted: Sequence[str], text: TextFile | None = None) -> File:
+    text = text or TextFile.open(path)
     head = [line.decode(errors="replace").rstrip("\r") for line in text.head[:HEADER_ROWS]]
     position, separator = _find_header(head, wanted)
-    text.check_encoding(text.head[position], position + 1)
     # A quoted name may hold a line break, so the header can span lines.
     reader = csv.reader(
         (line.replace("\r", " ") + "\n" for line in head[position:]),
@@ -151,10 +152,13 @@ def open_delimited(path: Path, wanted: Sequence[str]) -> File:
         cells.pop()
     below = [line.rstrip(" ") for line in head[skip:] if line.strip()]
     trailing = bool(below) and all(line.endswith(separator) for line in below)
-    if trailing and len(_split(below[0], separator)) == width + 1:
-        widths = range(width + 1, width + 2)
-    else:
-        widths = range(len(cells), width + 1)
+    widths = range(len(cells), width + 1)
+    if below and len(_split(below[0], separator)) == width + 1:
+        row_names = {line.split(separator)[0] for line in below if line.startswith('"')}
+        if not trailing and len(row_names) == len(below):  # R gives its row names no header cell.
+            cells.insert(0, "")
+        if trailing or len(cells) > width:
+            widths = range(width + 1, width + 2)
     padded = f"{separator} " in head[position]
     dialect = Dialect(separator, tuple(header_names(cells)), widths, padded)
     try:

@@ -13,10 +13,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from riskcert.data.spelling import EXACT, spelled
 from riskcert.data.table import CHUNK_ROWS
 from riskcert.io.tables.base import Piece
 from riskcert.io.tables.notation import Style, parse
-from riskcert.io.tables.spelling import EXACT, spelled
 
 Words = NDArray[np.uint64]
 

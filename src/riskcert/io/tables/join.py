@@ -1,200 +1,152 @@
-"""Ids: checking that they do not repeat, and joining one file per model by them."""
+"""Joining one source for each model by their ids, a bucket of ids at a time."""
 
-import threading
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from riskcert.core.errors import InputError
 from riskcert.data.parallel import ordered_map
-from riskcert.io.tables.base import Held, Piece, Progress, counter
+from riskcert.io.tables.base import Held, Piece, Progress, Stacked, counter
 from riskcert.io.tables.columns import Column, Converted
 from riskcert.io.tables.source import Source
-from riskcert.io.tables.store import Stacked, Store, bucket_count, by_hash, scatter
+from riskcert.io.tables.store import Store, bucket_count, by_hash, scatter
 
-_ID, _PIECE, _ROW = "id", "piece", "row"
+_ID = "id"
 _TOLERANCE = 2e-7
-"""Fractions that agree to single precision are the same target, saved in two ways."""
+"""Numbers that agree to single precision are the same target, saved in two ways."""
 
 
-class _Faults:
-    """Counts each kind of fault over all buckets, and keeps the first example of each."""
+class _Fault(NamedTuple):
+    """Some `rows` of one bucket that have the fault `kind`, and the first of them."""
 
-    def __init__(self) -> None:
-        self._found: dict[tuple[int, str, str], tuple[int, int, str]] = {}
-        self._lock = threading.Lock()
-
-    def add(self, kind: tuple[int, str, str], count: int, place: int, example: str) -> None:
-        """`kind` is a rank, the words before the count and the remedy."""
-        with self._lock:
-            known, *earlier = self._found.get(kind, (0, place, example))
-            self._found[kind] = (known + count, *min((place, example), tuple(earlier)))  # type: ignore
-
-    def __bool__(self) -> bool:
-        return bool(self._found)
-
-    def error(self) -> InputError:
-        kinds = sorted(self._found)
-        kinds = [kind for kind in kinds if kind[0] == kinds[0][0]]
-        facts = [
-            f"{kind[1]}: {self._found[kind][0]:,}, such as {self._found[kind][2]}."
-            for kind in kinds
-        ]
-        return InputError(" ".join([*facts, kinds[0][2]]))
-
-
-def check_unique(ids: Column, progress: Progress) -> None:
-    source, faults = ids.source, _Faults()
-    remedy = (
-        "Rows that share an id are not independent. If they belong to one user or item, add "
-        f"--group {ids.keys[0].removeprefix(source.prefix)}; if they are copies, remove them."
-    )
-    buckets = _by_id(ids, [], ids.integers, bucket_count(source.rows, 2), progress)
-
-    def check(bucket: Piece) -> None:
-        _note_repeats(bucket.read([_ID, source.places.key]), source, faults, remedy)
-
-    list(ordered_map(check, buckets.values()))
-    if faults:
-        raise faults.error()
+    rank: int
+    kind: str
+    place: int
+    example: str
+    where: str
+    rows: int
+    remedy: str
 
 
 def join(
     ids: Sequence[Column], meanings: Mapping[str, Sequence[Column]], progress: Progress
 ) -> list[Piece]:
-    """The used columns of all sources side by side, in the order of the first one's rows."""
-    sources = [column.source for column in ids]
-    lead, faults = sources[0], _Faults()
-    integers = all(column.integers for column in ids)
-    keys = [[*source.types, source.places.key] for source in sources]
-    count = bucket_count(max(source.rows for source in sources), sum(map(len, keys)))
-    buckets = [_by_id(c, list(c.source.types), integers, count, progress, c is ids[0]) for c in ids]
-    shared = [
-        (name, found[0], other)
-        for name, found in meanings.items()
-        for other in found[1:]
-        if other not in ids
-    ]
+    """The used columns of all sources side by side, in the order of the first one's rows.
 
+    No source may repeat an id.
+    """
+    sources = [column.source for column in ids]
+    lead, faults = sources[0], list[_Fault]()
+    keys = [list(dict.fromkeys([*s.types, s.places.key, s.position])) for s in sources]
+    count = bucket_count(max(source.rows for source in sources), sum(map(len, keys)))
+    dtype = pl.Int64() if all(column.integers for column in ids) else pl.String()
+    buckets = [_by_id(*pair, dtype, count, progress) for pair in zip(ids, keys, strict=True)]
     kept = list(dict.fromkeys(key for found in meanings.values() for key in found[0].keys))
-    kept += [source.places.key for source in sources]
+    kept += [lead.position, *(source.places.key for source in sources)]
 
     def joined(number: int) -> pl.DataFrame:
-        frames = []
-        for source, own, its in zip(sources, keys, buckets, strict=True):
-            wanted = [_ID, *own, *[_PIECE, _ROW] * (source is lead)]
-            if number in its:
-                frames.append(its[number].read(wanted))
-            else:
-                frames.append(next(iter(its.values())).pieces[0].read(wanted).clear())
-            remedy = (
-                "Files are joined by id, so each row needs an id of its own, even with --group."
-            )
-            _note_repeats(frames[-1], source, faults, remedy)
-        rows = frames[0]
-        for source, frame in zip(sources[1:], frames[1:], strict=True):
-            _note_strangers(frames[0], lead, frame, source, faults)
-            _note_strangers(frame, source, frames[0], lead, faults)
-            rows = rows.join(frame.unique(_ID) if faults else frame, on=_ID)
-        for name, one, other in shared if len(rows) else []:
-            _note_differences(rows, name, one, other, faults)
-        return rows[[*kept, _PIECE, _ROW]]
+        rows, *others = (
+            its[number].read([_ID, *own])
+            if number in its
+            else next(iter(its.values())).pieces[0].read([_ID, *own]).clear()
+            for own, its in zip(keys, buckets, strict=True)
+        )
+        leading = rows
+        for source, frame in zip(sources[1:], others, strict=True):
+            rows = rows.join(frame, on=_ID)
+            if not len(rows) == len(leading) == len(frame):
+                faults.extend(_strangers(leading, lead, frame, source))
+                faults.extend(_strangers(frame, source, leading, lead))
+        for name, (one, *copies) in meanings.items() if len(rows) else ():
+            for other in copies if one not in ids else ():
+                faults.extend(_differences(rows, name, one, other))
+        return rows[kept]
 
     numbers = sorted({number for its in buckets for number in its})
-    stretch = pl.col(_PIECE).cast(pl.Int64) * 2**32 + pl.col(_ROW) // (lead.rows // count + 1)
+    stretch = pl.col(lead.position) // (lead.rows // count + 1)
     back = scatter(joined, numbers, stretch, counter(progress, "Joining", lead.rows))
     if faults:
-        raise faults.error()
+        raise _error(faults)
     store = Store()
-    return list(
-        ordered_map(lambda part: store.put(part.read(kept).sort(lead.places.key)), back.values())
-    )
+    return list(ordered_map(lambda p: store.put(p.read(kept).sort(lead.position)), back.values()))
 
 
 def _by_id(
-    ids: Column,
-    keys: list[str],
-    integers: bool,
-    count: int,
-    progress: Progress,
-    ordered: bool = False,
+    ids: Column, keys: list[str], dtype: pl.DataType, count: int, progress: Progress
 ) -> dict[int, Stacked]:
-    """The columns `keys` in buckets of ids; if `ordered`, with each row's piece and row in it."""
-    source = ids.source
-    readers = {_ID: replace(ids.labels(), dtype=pl.Int64() if integers else pl.String())}
-
-    def load(number: int) -> pl.DataFrame:
-        frame = Converted(source.pieces[number], readers).read([_ID, source.places.key, *keys])
-        if not ordered:
-            return frame
-        return frame.with_row_index(_ROW).with_columns(pl.lit(number, pl.Int32).alias(_PIECE))
-
-    advance = counter(progress, f"Checking the ids of {source}", source.rows)
-    return scatter(load, range(len(source.pieces)), by_hash(_ID, count), advance)
+    source, readers = ids.source, {_ID: replace(ids.labels(), dtype=dtype)}
+    pieces = [Converted(piece, readers) for piece in source.pieces]
+    advance = counter(progress, f"Sorting {source} by id", source.rows)
+    return scatter(lambda piece: piece.read([_ID, *keys]), pieces, by_hash(_ID, count), advance)
 
 
-def _note_repeats(frame: pl.DataFrame, source: Source, faults: _Faults, remedy: str) -> None:
-    ids, places = frame[_ID], frame[source.places.key]
-    if repeats := len(ids) - ids.n_unique():
-        again = int((~ids.is_first_distinct()).arg_true()[0])
-        original = int((ids == ids[again]).arg_true()[0])
-        one, other = (source.places.describe(places[row]) for row in (original, again))
-        kind = (0, f"Duplicate ids in {source}", remedy)
-        faults.add(kind, repeats, places[again], f"{ids[again]!r} in {one} and {other}")
+def _error(faults: list[_Fault]) -> InputError:
+    """The first three kinds of the most basic fault, each with its count and first example."""
+    faults = sorted(fault for fault in faults if fault.rank == min(faults).rank)
+    counts, firsts = Counter[str](), dict[str, _Fault]()
+    for fault in faults:
+        counts[fault.kind] += fault.rows
+        firsts.setdefault(fault.kind, fault)
+    facts = [f"{kind}: {counts[kind]:,}, such as {f.example}." for kind, f in firsts.items()]
+    return InputError(" ".join(facts[:3]), faults[0].remedy, where=faults[0].where)
 
 
-def _note_strangers(
-    frame: pl.DataFrame, source: Source, others: pl.DataFrame, other: Source, faults: _Faults
-) -> None:
+def _strangers(
+    frame: pl.DataFrame, source: Source, others: pl.DataFrame, other: Source
+) -> Iterator[_Fault]:
     alone = frame[[_ID, source.places.key]].join(others[[_ID]], on=_ID, how="anti")
     if len(alone):
         cell, place = alone.sort(source.places.key).row(0)
         remedy = (
-            "Every model must predict the same rows. If the files are parts of one table, name "
-            "their folder or a pattern in quotes."
+            "Give every model a value for every id; where one failed, give what its failure would "
+            "cost, since leaving such ids out would bias the verdict."
         )
-        kind = (1, f"Ids of {source} that are missing from {other}", remedy)
-        faults.add(kind, len(alone), place, f"{cell!r} in {source.places.describe(place)}")
+        if source.files is not other.files:
+            remedy += " If the files are parts of one table, name their folder or a pattern."
+        kind, where = (
+            f"Ids of {source} that are missing from {other}",
+            source.places.describe(place),
+        )
+        yield _Fault(0, kind, place, f"{str(cell)!r} in {where}", where, len(alone), remedy)
 
 
-def _note_differences(
-    rows: pl.DataFrame, name: str, one: Column, other: Column, faults: _Faults
-) -> None:
+def _differences(rows: pl.DataFrame, name: str, one: Column, other: Column) -> Iterator[_Fault]:
     def values(as_numbers: bool) -> list[pl.Series]:
         readers = {
-            str(index): c.numbers() if as_numbers else replace(c.labels(), dtype=pl.String())
-            for index, c in enumerate((one, other))
+            str(index): column.numbers() if as_numbers else column.labels(as_text=True)
+            for index, column in enumerate((one, other))
         }
         return Converted(Held(rows), readers).read(list(readers)).get_columns()
 
-    nested = any(dtype.is_nested() for dtype in one.types + other.types)
-    several = nested or bool(one.classes or other.classes)
+    stored = [rows[list(column.keys)].get_columns() for column in (one, other)]
+    if len(stored[0]) == 1 and stored[0][0].equals(stored[1][0], check_dtypes=True):
+        return
+    several = any(t.is_nested() for t in one.types + other.types) or bool(one.classes)
     left, right = values(several)
     differ = np.ones(len(rows), bool) if several else (left != right).to_numpy()
     if differ.any() and one.is_numeric() and other.is_numeric():
         a, b = (cells.to_numpy().astype(float).reshape(len(rows), -1) for cells in values(True))
         if a.shape == b.shape:
-            close = np.isclose(a, b, _TOLERANCE, 0, equal_nan=True) & ((a % 1 != 0) | (a == b))
+            # Two whole numbers are codes, which must be equal.
+            fraction = (a % 1 != 0) | (b % 1 != 0)
+            close = np.isclose(a, b, _TOLERANCE, 0, equal_nan=True) & (fraction | (a == b))
             differ = differ & ~(close & ~(abs(a) >= 2.0**53)).all(axis=1)
-    places = rows[one.source.places.key]
     if differ.any():
+        places = rows[one.source.places.key]
         row = int(np.flatnonzero(differ)[places.to_numpy()[differ].argmin()])
-        cells = [
-            f"{shown[row : row + 1].to_list()[0]!r} in "
-            f"{column.source.places.describe(rows[column.source.places.key][row])}"
-            for shown, column in ((left, one), (right, other))
-        ]
+        wheres = [c.source.places.describe(rows[c.source.places.key][row]) for c in (one, other)]
+        shown = [cells[row : row + 1].to_list()[0] for cells in (left, right)]
+        example = (
+            f"id {str(rows[_ID][row])!r}, with {shown[0]!r} in {wheres[0]} but {shown[1]!r} in "
+            f"{wheres[1]}"
+        )
         remedy = (
-            f"A column in several files must agree. If it holds each model's predictions, name "
-            f"the models by their files: {one.source.listing.name!r}, "
-            f"{other.source.listing.name!r}."
+            f"A column that describes the item must agree. If it holds each model's predictions, "
+            f"name the models instead: {one.source.listing.name!r}, {other.source.listing.name!r}."
         )
-        kind = (2, f"Rows in which {one.source} and {other.source} differ in {name!r}", remedy)
-        faults.add(
-            kind,
-            int(differ.sum()),
-            places[row],
-            f"id {rows[_ID][row]!r}, with " + " but ".join(cells),
-        )
+        kind = f"Rows in which {one.source} and {other.source} differ in {name!r}"
+        yield _Fault(1, kind, places[row], example, wheres[1], int(differ.sum()), remedy)

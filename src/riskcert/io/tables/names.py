@@ -9,8 +9,11 @@ from riskcert.core.errors import InputError
 HEADER_ROWS = 200
 """How far down a file the header may stand."""
 
+_PERIOD = re.compile(r"(.*?)(?::([1-9][0-9]*(?:s|m|h|d|w|mo|q|y)?))?", re.DOTALL)
 _GAP = re.compile(r"[\s_]+")
 _REPEAT = re.compile(r" \(column [0-9]+\)$")
+_PREDICTED_LABEL = {"pred", "predict", "predicted", "prediction"}
+"""Tools write such a column beside p0 and p1, and it is no class's probability."""
 
 
 def fold(name: str) -> str:
@@ -31,20 +34,34 @@ def is_unnamed(name: str) -> bool:
     return bool(re.fullmatch(r"\(column [0-9]+\)|Unnamed: [0-9]+|__index_level_[0-9]+__", name))
 
 
-def find(name: str, header: Iterable[str], file: object) -> str | None:
-    """The one column that `name` means, if there is any."""
-    spellings = {column: _REPEAT.sub("", column) for column in header}
-    folded = fold(name)
-    found = (
-        [column for column, spelt in spellings.items() if name == spelt]
-        or [column for column, spelt in spellings.items() if folded == fold(spelt)]
-        or [column for column in spellings if name == column]
-    )
-    if len(found) > 1:
-        raise InputError(
-            f"{file} has several columns called {name!r}: {listed(found)}. Rename all but one."
-        )
-    return found[0] if found else None
+def is_id(name: str) -> bool:
+    return fold(name) == "id" or fold(name).endswith(("_id", ".id"))
+
+
+class Header:
+    """The column names of `file`, indexed so that each is found in constant time."""
+
+    def __init__(self, names: Iterable[str], file: object) -> None:
+        self._file = file
+        self._spellings: list[dict[str, list[str]]] = [{}, {}, {}]
+        exact, folded, other = self._spellings
+        for position, column in enumerate(names):
+            spelt = _REPEAT.sub("", column)
+            exact.setdefault(spelt, []).append(column)
+            folded.setdefault(fold(spelt), []).append(column)
+            other[fold(column)] = [column]
+            if is_unnamed(column):  # The names that pandas would give it.
+                for alias in (f"unnamed:_{position}", "index", ""):
+                    other.setdefault(alias, [column])
+
+    def find(self, name: str) -> str | None:
+        """The one column that `name` means, if there is any."""
+        exact, folded, other = self._spellings
+        found = exact.get(name) or folded.get(fold(name)) or other.get(fold(name), [])
+        if len(found) > 1:
+            problem = f"{self._file} has several columns called {name!r}: {listed(found)}."
+            raise InputError(problem, "Rename all but one.")
+        return found[0] if found else None
 
 
 def classes(pattern: str, header: Iterable[str]) -> dict[str, str]:
@@ -55,7 +72,8 @@ def classes(pattern: str, header: Iterable[str]) -> dict[str, str]:
         _GAP.pattern.join(map(re.escape, _GAP.split(part))) for part in pattern.split("*", 1)
     )
     shape = re.compile(rf"\s*{before}(.+?){after}\s*", re.IGNORECASE)
-    return {column: fit[1] for column in header if (fit := shape.fullmatch(column))}
+    others = (column for column in header if column.lower() not in _PREDICTED_LABEL)
+    return {column: fit[1] for column in others if (fit := shape.fullmatch(column))}
 
 
 def find_header(rows: Iterable[Sequence[str | None]], wanted: Sequence[str]) -> tuple[int, int]:
@@ -74,6 +92,12 @@ def find_header(rows: Iterable[Sequence[str | None]], wanted: Sequence[str]) -> 
         if held == len(folded):
             break
     return position, best[0]
+
+
+def key_parts(name: str) -> list[tuple[str, str]]:
+    """The columns in a key such as `store+time:1d`, each with its period or an empty string."""
+    parts = (_PERIOD.fullmatch(part.strip()) for part in name.split("+"))
+    return [(part[1], part[2] or "") for part in parts if part]
 
 
 def listed(names: Iterable[str], most: int = 20) -> str:

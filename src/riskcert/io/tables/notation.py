@@ -6,18 +6,29 @@ from typing import Literal, NamedTuple
 
 import polars as pl
 
+from riskcert.core.errors import InputError
 from riskcert.io.tables.base import first
+
+UNCALCULATED = "#UNCALCULATED!"
+"""What a workbook's cell holds if it is a formula that was saved without its result."""
+
+SCORE_WORDS = {
+    **dict.fromkeys(["1", "true", "yes", "pass", "passed", "correct", "c"], 1.0),
+    **dict.fromkeys(["0", "false", "no", "fail", "failed", "incorrect", "i"], 0.0),
+}
 
 _SPACE = "[ \u00a0\u202f'’]"
 _LEAD = "[1-9][0-9]{0,2}"
 _POWER = "(?:e[-+]?[0-9]+)?"
 _SIGN = "[-+−]?"
+_PERCENT = r"^([-+−]?[0-9.,]*[0-9])\s?%$"
 
 _FORMS = {
-    "blank": "",
+    "blank": f"|{UNCALCULATED}",
     "gap": r"[-+]?nan|na|n/a|<na>|null|none|\\n|[-.?]|#(?:n/a|[a-z/0]+[!?])",
     "truth": "true|false",
     "text": r"(?s:[^-+−0-9.,\[i].*)",
+    "short": rf"{_SIGN}[0-9]{{1,3}}",
     "whole": rf"{_SIGN}(?:[0-9]+{_POWER}|{_LEAD}(?:{_SPACE}[0-9]{{3}})+|inf|infinity)",
     "1.234": rf"{_SIGN}{_LEAD}\.[0-9]{{3}}",
     "1,234": rf"{_SIGN}{_LEAD},[0-9]{{3}}",
@@ -27,10 +38,10 @@ _FORMS = {
     "1.234,5": rf"{_SIGN}{_LEAD}(?:\.[0-9]{{3}})+(?:,[0-9]+)?",
     "list": r"\[[-+0-9.e,\s]+\]",
 }
-"""A cell has the first form that fits it, or else is text."""
+"""A cell has the first form that fits it, or else is text. A percentage also has the form "%"."""
 
 _FRACTIONS = ("1.234", "1,234", "1.5", "1,5", "1.234,5", "list")
-_NUMBERS = ("truth", "whole", *_FRACTIONS)
+_NUMBERS = ("truth", "short", "whole", *_FRACTIONS)
 
 
 class Seen(NamedTuple):
@@ -42,7 +53,7 @@ class Seen(NamedTuple):
 
 
 Survey = dict[str, Seen]
-Style = Literal["text", "point", "comma", "list"]
+Style = Literal["text", "point", "comma", "list", "words"]
 
 
 @dataclass(frozen=True)
@@ -54,36 +65,46 @@ class Notation:
 
     style: Style
     gap: Seen | None = None
-    problem: str | None = None
+    problem: InputError | None = None
+    percent: bool = False
 
 
-def survey(cells: pl.Series, places: pl.Series) -> Survey:
-    """The forms that the cells take."""
+def survey(cells: pl.Series, places: pl.Series) -> tuple[Survey, pl.Series]:
+    """The forms that the cells take; and the cells, as numbers if a cast alone settles them."""
     if not len(cells):
-        return {}
-    if (form := _plain_form(cells)) is not None:
-        return {form[0]: Seen(places[form[1]], cells[form[1]], len(cells))}
-    cells, found = cells.str.strip_chars().fill_null(""), []
+        return {}, cells
+    if plain := _plain(cells):
+        form, row, numbers = plain
+        return {form: Seen(places[row], cells[row], len(cells))}, numbers
+    rest, found = cells.str.strip_chars().fill_null(""), []
+    percent = rest.str.contains(_PERCENT)
+    if (mark := first(percent)) is not None:
+        found.append({"%": Seen(places[mark], rest[mark], int(percent.sum()))})
+        rest = rest.str.replace(_PERCENT, "$1")
     for name, shape in [*_FORMS.items(), ("text", "(?s:.*)")]:
-        fits = cells.str.contains(f"(?i)^(?:{shape})$")
-        if (row := first(fits)) is not None:
-            found.append({name: Seen(places[row], cells[row], int(fits.sum()))})
+        fits = rest.str.contains(f"(?i)^(?:{shape})$")
+        if (at := first(fits)) is not None:
+            found.append({name: Seen(places[at], rest[at], int(fits.sum()))})
             if fits.all():
                 break
-            cells, places = cells.filter(~fits), places.filter(~fits)
-    return combined(found)
+            rest, places = rest.filter(~fits), places.filter(~fits)
+    return combined(found), cells
 
 
-def _plain_form(cells: pl.Series) -> tuple[str, int] | None:
-    """The form and a row that shows it, for the usual columns that a cast alone settles."""
+def _plain(cells: pl.Series) -> tuple[str, int, pl.Series] | None:
+    """The form, a row that shows it and the numbers. Integers are those that lose no spelling."""
     head = cells.head(64)
     if head.cast(pl.Float64, strict=False).null_count():
         return None
     for row, cell in enumerate(head):
         if "." in cell and (cell.startswith("0") or cell[-4:-3] != "."):
             numbers = cells.cast(pl.Float64, strict=False)
-            return None if numbers.null_count() or numbers.is_nan().any() else ("1.5", row)
-    return None if cells.cast(pl.Int64, strict=False).null_count() else ("whole", 0)
+            return None if numbers.null_count() or numbers.is_nan().any() else ("1.5", row, numbers)
+    whole = cells.cast(pl.Int64, strict=False)
+    if whole.null_count():
+        return None
+    exact = cells.str.len_bytes().max() == 1 or whole.cast(pl.String).equals(cells)
+    return "short" if whole.is_between(-999, 999).all() else "whole", 0, whole if exact else cells
 
 
 def combined(surveys: Iterable[Survey]) -> Survey:
@@ -95,65 +116,72 @@ def combined(surveys: Iterable[Survey]) -> Survey:
     return total
 
 
+def numeric_forms(surveys: Iterable[Survey]) -> set[str]:
+    """The forms that occur in columns of numbers, which show how a file writes its fractions."""
+    return {form for found in surveys if "text" not in found for form in found}
+
+
 def decide(
-    name: str,
-    own: Survey,
-    others: Iterable[Survey],
-    separator: str | None,
-    locate: Callable[[int], str],
+    name: str, own: Survey, near: set[str], separator: str | None, locate: Callable[[int], str]
 ) -> Notation:
-    """A column's notation, from its own cells and, where those leave it open, its neighbours'."""
+    """A column's notation, from its own cells and, where those leave it open, the forms `near`."""
 
     def earliest(*forms: str) -> Seen | None:
         return min((own[form] for form in forms if form in own), default=None)
 
-    def holds(seen: Seen) -> str:
-        return f"Column {name!r} holds {seen.cell[:60]!r} in {locate(seen.place)}"
+    def fault(seen: Seen, problem: str, remedy: str) -> InputError:
+        where = locate(seen.place)
+        holds = f"Column {name!r} holds {seen.cell[:60]!r} in {where}"
+        return InputError(f"{holds}{problem}.", remedy, where=where)
 
     numbers = sum(own[form].cells for form in _NUMBERS if form in own)
-    if stranger := own.get("text") if numbers else earliest("text", "gap"):
+    stranger = own.get("text") if numbers else earliest("text", "gap")
+    if not stranger and "%" in own and own["%"].cells < numbers:
+        stranger = own["%"]
+    if stranger:
         # A few words among fractions are a damaged column of numbers, not a column of labels.
         damaged = numbers > stranger.cells and earliest(*_FRACTIONS)
+        remedy = "Correct the cell, or delete the row if it holds only notes or units."
         return Notation(
             "point" if damaged else "text",
             earliest("blank", "gap") if damaged else own.get("blank"),
-            f"{holds(stranger)}, which is not a number. Correct the cell, or delete the row if it "
-            f"holds notes or units.",
+            fault(stranger, ", which is not a plain number", remedy),
         )
     gap = earliest("blank", "gap")
     if "list" in own:
         single = earliest(*set(_NUMBERS) - {"list"})
-        problem = single and f"{holds(single)}, but lists elsewhere. Give every row a list."
-        return Notation("list", gap, problem or None)
+        remedy = "Give every row a list."
+        return Notation("list", gap, single and fault(single, ", but lists elsewhere", remedy))
     point, comma = earliest("1.5"), earliest("1,5", "1.234,5")
     if point and comma:
         one, other = sorted([point, comma])
-        problem = (
-            f"{holds(other)} but {one.cell!r} in {locate(one.place)}. Use one decimal mark "
-            f"throughout."
-        )
-        return Notation("point", gap, problem)
-    forms = {form for other in others if "text" not in other for form in other}
-    near_point, near_comma = "1.5" in forms, bool(forms & {"1,5", "1.234,5"})
+        problem = f" but {one.cell!r} in {locate(one.place)}"
+        return Notation("point", gap, fault(other, problem, "Use one decimal mark throughout."))
+    near_point, near_comma = "1.5" in near, bool(near & {"1,5", "1.234,5"})
     if not point and (comma or (near_comma and not near_point)):
         style: Style = "comma"
         # Without a separator the file declares types, and its true numbers look like "1.234".
-        grouped = "1.234,5" in own or ("1.234,5" in forms and separator and not near_point)
+        grouped = "1.234,5" in own or ("1.234,5" in near and separator and not near_point)
         doubt = None if grouped else earliest("1.234")
     else:
         style = "point"
-        doubt = earliest("1,234", *["1.234"] * (separator == ";" or near_comma))
+        counts = separator and own.keys() == {"short", "1.234"}  # Such as 998 beside 1.012.
+        doubt = earliest("1,234", *["1.234"] * bool(separator == ";" or near_comma or counts))
         if point or (near_point and not near_comma):
             doubt = None
     if doubt is None:
-        return Notation(style, gap)
+        return Notation(style, gap, percent="%" in own)
     whole = doubt.cell.replace(",", "").replace(".", "")
-    return Notation(
-        style,
-        gap,
-        f"{holds(doubt)}, which could mean {whole} or {doubt.cell.replace(',', '.')}. Write the "
-        f"column without thousands separators and, if these are decimals, as {doubt.cell}0.",
-    )
+    problem = f", which could mean {whole} or {doubt.cell.replace(',', '.')}"
+    remedy = f"Write no thousands separators and, if these are decimals, write {doubt.cell}0."
+    return Notation(style, gap, fault(doubt, problem, remedy))
+
+
+def holds_scores(cells: pl.Series) -> bool:
+    """Whether most of the cells that have a value are numbers, or words such as PASS and FAIL."""
+    text = cells.drop_nulls().cast(pl.String, strict=False)
+    numbers = parse(text, "point").fill_null(parse(text, "words"))
+    return not cells.dtype.is_temporal() and numbers.count() > len(text) / 2
 
 
 def parse(cells: pl.Series, style: Style) -> pl.Series:
@@ -161,11 +189,14 @@ def parse(cells: pl.Series, style: Style) -> pl.Series:
     if style == "list":
         entries = cells.str.extract_all(r"[^\[\],\s]+")
         return entries.cast(pl.List(pl.Float64), strict=False)
+    if style == "words":
+        words = cells.str.strip_chars().str.to_lowercase()
+        return words.replace_strict(SCORE_WORDS, default=None, return_dtype=pl.Float64)
     if style != "comma":
         numbers = cells.cast(pl.Float64, strict=False)
         if style == "text" or numbers.null_count() == cells.null_count():
             return numbers
     marks = {".": "", ",": "."} if style == "comma" else {",": ""}
-    marks |= dict.fromkeys(_SPACE[1:-1], "") | {"−": "-", "true": "1", "false": "0"}
+    marks |= dict.fromkeys(_SPACE[1:-1], "") | {"−": "-", "%": "e-2", "true": "1", "false": "0"}
     plain = cells.str.strip_chars().str.replace_many(marks, ascii_case_insensitive=True)
     return plain.cast(pl.Float64, strict=False)

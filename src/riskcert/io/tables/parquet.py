@@ -1,6 +1,7 @@
-"""Parquet, read in slices that each thread or worker decodes for itself."""
+"""Parquet and Feather, read in slices that each thread or worker decodes for itself."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,27 +24,23 @@ _PIECE_ROW_BYTES = 128
 @dataclass(frozen=True)
 class ParquetPiece:
     path: Path
+    format: str
     size: int
     start: int
     rows: int
 
     def read(self, columns: Sequence[str]) -> pl.DataFrame:
         if self.path.stat().st_size != self.size:
-            raise InputError(f"{self.path} changed while it was being read. Run again.")
+            raise InputError(f"{self.path} changed while it was being read.", "Run again.")
         places = pl.int_range(self.start + 1, self.start + self.rows + 1).alias(PLACE)
         chosen = [places if column == PLACE else pl.selectors.by_name(column) for column in columns]
-        try:
-            return _scan(self.path).slice(self.start, self.rows).select(chosen).collect()
-        except pl.exceptions.PolarsError as error:
-            raise _damaged(self.path, error) from None
+        with _scan(self.path, self.format) as scan:
+            return scan.slice(self.start, self.rows).select(chosen).collect()
 
 
-def open_parquet(path: Path, wanted: Sequence[str]) -> File:
-    try:
-        scan = _scan(path.absolute())
+def open_parquet(path: Path, wanted: Sequence[str], format: str = "Parquet") -> File:
+    with _scan(path, format) as scan:
         schema, rows = dict(scan.collect_schema()), scan.select(pl.len()).collect().item()
-    except pl.exceptions.PolarsError as error:
-        raise _damaged(path, error) from None
     width = sum(16 if "*" in n or schema.get(n, pl.Null).is_nested() else 1 for n in wanted)
     step = PIECE_ROWS >> (max(width - 1, 0) // _PIECE_COLUMNS).bit_length()
     while step > CHUNK_ROWS and rows < 4 * step:  # A small file still occupies several cores.
@@ -54,7 +51,7 @@ def open_parquet(path: Path, wanted: Sequence[str]) -> File:
 
     def pieces(step: int) -> list[ParquetPiece]:
         return [
-            ParquetPiece(path.absolute(), size, start, min(step, rows - start))
+            ParquetPiece(path.absolute(), format, size, start, min(step, rows - start))
             for start in range(0, rows, step)
         ]
 
@@ -68,9 +65,11 @@ def open_parquet(path: Path, wanted: Sequence[str]) -> File:
     )
 
 
-def _scan(path: Path) -> pl.LazyFrame:
-    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
-
-
-def _damaged(path: Path, error: Exception) -> InputError:
-    return InputError(f"Cannot read {path} as Parquet ({reason(error)}). Export it again.")
+@contextmanager
+def _scan(path: Path, format: str) -> Iterator[pl.LazyFrame]:
+    scan = pl.scan_parquet if format == "Parquet" else pl.scan_ipc
+    try:
+        yield scan(path.absolute(), glob=False, hive_partitioning=False)
+    except pl.exceptions.PolarsError as error:
+        problem = f"Cannot read {path} as {format} ({reason(error)})."
+        raise InputError(problem, "Export it again.") from None

@@ -1,20 +1,25 @@
 """From what the user typed to a list of files."""
 
 import glob
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
 from riskcert.core.errors import InputError
+from riskcert.io.tables.blocks import STANDARD_INPUT, UNPACKERS
 
 FORMATS = {
     **dict.fromkeys([".parquet", ".pq", ".parq"], "Parquet"),
+    **dict.fromkeys([".feather", ".arrow", ".ipc"], "Feather"),
     **dict.fromkeys([".csv", ".tsv", ".tab"], "CSV"),
     **dict.fromkeys([".jsonl", ".ndjson"], "JSON Lines"),
     **dict.fromkeys([".xlsx", ".xlsm"], "xlsx"),
 }
 _IF_NAMED = {".txt": "CSV", ".dat": "CSV", "": "CSV", ".json": "JSON Lines"}
 """Files with these endings are read when they are named, but are not data in a folder."""
+
+_TABLE_FORMATS = {"Delta": "_delta_log", "Iceberg": "metadata/*.metadata.json", "Hudi": ".hoodie"}
 
 
 @dataclass(frozen=True)
@@ -38,12 +43,17 @@ class FileList:
         pairs = (unquote(part).split("=", 1) for part in folders if "=" in part)
         return {key: None if cell == "__HIVE_DEFAULT_PARTITION__" else cell for key, cell in pairs}
 
+    def constants(self, path: Path) -> dict[str, str | None]:
+        """The partition's columns, and `file` and `folder`, which name the file and its folder."""
+        names = {"file": _unpacked(path).stem, "folder": path.absolute().parent.name}
+        return names | self.partition(path)
+
     def would_list(self, path: Path) -> bool:
         """Whether a new file at `path` would be among these the next time."""
         source, new = _expand(self.text), path.resolve()
         if source.is_dir():
             return new.is_relative_to(source.resolve())
-        return self.folder is not None and new.match(str(source.resolve()))
+        return self.folder is not None and new.match(_pattern(source.resolve()))
 
 
 def list_files(source: str) -> FileList:
@@ -57,58 +67,86 @@ def list_files(source: str) -> FileList:
             text, _, column = text.rpartition(":")
     path, found = _expand(text), _matches(text)
     if not found:
-        raise InputError(f"There is no file {text}. Check the path; it must be on this machine.")
+        raise InputError(f"There is no file {text}.", "Check the path; it must be on this machine.")
     folder: Path | None = path if path.is_dir() else None
-    if not path.exists():
+    if found != [path]:
         folder = next(parent for parent in path.parents if parent.is_dir())
     paths = sorted({file for match in found for file in _files(match, named=folder is None)})
-    formats = {_format(file): file for file in paths}
-    if not formats:
-        raise InputError(f"{text} holds no Parquet, CSV, TSV, JSON Lines or xlsx file.")
-    if len(formats) > 1:
-        one, other, *_ = formats.values()
-        raise InputError(
-            f"{text} holds files of several formats, such as {one} and {other}. Pick one with a "
-            f"pattern in quotes, such as '{one.parent / '*'}{one.suffix}'."
-        )
-    stem = path.stem if folder is None else folder.resolve().name
-    (format,) = formats
-    return FileList(text, name or stem, bool(name), column, format, tuple(paths), folder)
+    if folder is not None:
+        _refuse_table_formats(paths)
+    stem = _unpacked(path).stem if folder is None else folder.resolve().name
+    return FileList(text, name or stem, bool(name), column, _format(text, paths), (*paths,), folder)
+
+
+def stacked(listings: Sequence[FileList]) -> FileList:
+    """The files of several sources as those of one."""
+    paths = tuple(dict.fromkeys(path for listing in listings for path in listing.paths))
+    text = ", ".join(listing.text for listing in listings)
+    folder = listings[0].folder if len(listings) == 1 else None
+    return FileList(text, listings[0].name, False, None, _format(text, paths), paths, folder)
 
 
 def _expand(text: str) -> Path:
     return Path(text).expanduser() if text.startswith("~/") else Path(text)
 
 
+def _unpacked(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() in UNPACKERS else path
+
+
+def _pattern(path: Path) -> str:
+    """The glob in which the folders that exist, such as `run[2]`, stand for themselves."""
+    folder = next((parent for parent in path.parents if parent.is_dir()), Path())
+    return str(Path(glob.escape(str(folder)), path.relative_to(folder)))
+
+
 def _matches(text: str) -> list[Path]:
     path = _expand(text)
-    if text and path.exists():
+    if text and (path == STANDARD_INPUT or path.exists()):
         return [path]
-    return [Path(match) for match in glob.glob(str(path), recursive=True) if text]
+    return [Path(match) for match in glob.glob(_pattern(path), recursive=True) if text]
 
 
 def _files(path: Path, named: bool) -> list[Path]:
     if not path.is_dir():
-        if not path.is_file():
-            raise InputError(f"{path} cannot be read more than once. Save it as a file first.")
         return [path] if named or not path.name.startswith(("_", "~$")) else []
-    if (path / "_delta_log").exists():
-        raise InputError(
-            f"{path} is a Delta table, whose files may hold deleted rows. Export it as Parquet."
-        )
     return [
         file
         for child in path.iterdir()
         if not child.name.startswith((".", "_")) or "=" in child.name
-        if child.is_dir() or child.suffix.lower() in FORMATS
+        if child.is_dir() or _unpacked(child).suffix.lower() in FORMATS
         for file in _files(child, named=False)
     ]
 
 
-def _format(path: Path) -> str:
-    if found := (FORMATS | _IF_NAMED).get(path.suffix.lower()):
-        return found
-    raise InputError(
-        f"Cannot read {path}: {path.suffix} is not a format that riskcert reads. Save or unpack "
-        f"it as .parquet, .csv, .tsv, .jsonl or .xlsx."
-    )
+def _refuse_table_formats(paths: Sequence[Path]) -> None:
+    """These formats keep the files of earlier versions beside those of the current one."""
+    for folder in sorted({parent for path in paths for parent in path.resolve().parents}):
+        for kind, mark in _TABLE_FORMATS.items():
+            if glob.glob(mark, root_dir=folder):
+                raise InputError(
+                    f"{folder} is a table in the {kind} format, whose files may hold rows that "
+                    f"were deleted or replaced.",
+                    f"Read it with a {kind} reader, and export its current rows as Parquet.",
+                )
+
+
+def _format(text: str, paths: Sequence[Path]) -> str:
+    formats = {(FORMATS | _IF_NAMED).get(_unpacked(path).suffix.lower()): path for path in paths}
+    if None in formats:
+        raise InputError(
+            f"Cannot read {formats[None]}: {formats[None].suffix} is not a format that is read.",
+            "Save or unpack it as .parquet, .feather, .csv, .tsv, .jsonl, .json or .xlsx.",
+        )
+    if not formats:
+        raise InputError(
+            f"{text} holds no Parquet, Feather, CSV, TSV, JSON Lines or xlsx file.",
+            "For other files, give a pattern in quotes, such as 'runs/*.json'.",
+        )
+    if len(formats) > 1:
+        one, other, *_ = formats.values()
+        raise InputError(
+            f"{text} holds files of several formats, such as {one} and {other}.",
+            f"Pick one with a pattern in quotes, such as '{one.parent / '*'}{one.suffix}'.",
+        )
+    return str(*formats)

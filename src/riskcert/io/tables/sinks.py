@@ -2,6 +2,7 @@
 
 import datetime
 import math
+import tempfile
 from collections.abc import Callable, Iterator
 from decimal import Decimal
 from functools import partial
@@ -12,7 +13,8 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from riskcert.core.errors import InputError
-from riskcert.io.tables.spelling import spelled
+from riskcert.data.spelling import spelled
+from riskcert.io.tables.columns import is_text
 
 Sink = Callable[[Iterator[pl.DataFrame], BinaryIO], None]
 
@@ -21,8 +23,11 @@ _SHEET_COLUMNS = 1 << 14
 _CELL_LETTERS = (1 << 15) - 1
 _SHEET_DIGITS = 15
 
-_FORMULA = r"(?s)^\s*(=|[-+@].*([A-Za-z]\s*\(|[|!])).*"
-"""Text that a spreadsheet would run. Signed numbers, phone numbers and handles do not match."""
+_FORMULA = r"(?s)^\s*[-+=@].*"
+_HARMLESS = (
+    r"(?i)^\s*([-+]([0-9.,]*(e[-+]?[0-9]+)?\s?%?|inf|nan)|\+[0-9 ()-]+|@([a-z]+|[a-z_]{4}\w*))\s*$"
+)
+"""A spreadsheet runs text that starts like a formula. Numbers, phones and handles do no harm."""
 
 
 def _parquet(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
@@ -42,10 +47,16 @@ def _parquet(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
 def _delimited(separator: str, frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
     for number, frame in enumerate(frames):
         flat = _flat(frame)
-        flat.columns = pl.Series(flat.columns).str.replace(_FORMULA, "'$0").to_list()
-        texts = pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)
-        flat = flat.with_columns(texts.str.replace(_FORMULA, "'$0"))
+        flat = pl.DataFrame(_as_text(cells) if is_text(cells.dtype) else cells for cells in flat)
+        flat.columns = _as_text(pl.Series(flat.columns)).to_list()
         flat.write_csv(file, separator=separator, include_header=not number)
+
+
+def _as_text(cells: pl.Series) -> pl.Series:
+    text = cells.cast(pl.String)
+    if not text.str.contains(_FORMULA).any():
+        return text
+    return text.zip_with(text.str.contains(_HARMLESS), text.str.replace(_FORMULA, "'$0"))
 
 
 def _json_lines(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
@@ -57,7 +68,10 @@ def _json_lines(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
 def _workbook(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
     import xlsxwriter
 
-    with xlsxwriter.Workbook(file, {"constant_memory": True, "use_zip64": True}) as book:
+    # The writer's drafts hold rows, and it leaves them behind if it fails.
+    with tempfile.TemporaryDirectory() as drafts:
+        options = {"constant_memory": True, "use_zip64": True, "tmpdir": drafts}
+        book = xlsxwriter.Workbook(file, options)
         sheet, row = book.add_worksheet(), 0
         styles = {
             datetime.date: book.add_format({"num_format": "yyyy-mm-dd"}),
@@ -66,16 +80,21 @@ def _workbook(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
         sheet.freeze_panes(1, 0)
         for frame in frames:
             if frame.width > _SHEET_COLUMNS:
-                raise InputError(f"A sheet holds {_SHEET_COLUMNS:,} columns. Write .parquet.")
+                raise InputError(f"A sheet holds {_SHEET_COLUMNS:,} columns.", "Write .parquet.")
             for cells in chain([] if row else [frame.columns], _flat(frame).iter_rows()):
                 for column, cell in enumerate(cells):
                     if isinstance(cell, str) and len(cell) > _CELL_LETTERS:
                         raise InputError(
                             f"Column {frame.columns[column]!r} holds {len(cell):,} characters in "
-                            f"data row {row}, and a cell takes {_CELL_LETTERS:,}. Write .parquet."
+                            f"data row {row}, and a cell takes {_CELL_LETTERS:,}.",
+                            "Write .parquet.",
                         )
                     _write_cell(sheet, row, column, cell, styles)
                 row += 1
+        try:
+            book.close()
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None
 
 
 def _write_cell(sheet: Any, row: int, column: int, cell: Any, styles: dict[Any, Any]) -> None:

@@ -1,6 +1,7 @@
 """One source: a file, or the files of a folder or glob one after another."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import copy
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -8,17 +9,21 @@ import polars as pl
 
 from riskcert.core.errors import InputError
 from riskcert.data.parallel import ordered_map
+from riskcert.data.spelling import spelled
 from riskcert.io.tables import notation
-from riskcert.io.tables.base import PLACE, File, Held, Piece, Progress
+from riskcert.io.tables.base import PLACE, File, Piece, Progress, Schema, counter
+from riskcert.io.tables.blocks import STANDARD_INPUT, TextFile
 from riskcert.io.tables.delimited import open_delimited
-from riskcert.io.tables.jsonlines import open_json_lines
-from riskcert.io.tables.names import find
+from riskcert.io.tables.jsonlines import open_json
+from riskcert.io.tables.names import HEADER_ROWS, Header
+from riskcert.io.tables.nested import Steps, Unnested, fields
 from riskcert.io.tables.notation import Notation, Survey
 from riskcert.io.tables.parquet import open_parquet
 from riskcert.io.tables.paths import FileList
+from riskcert.io.tables.store import Store
 
 SMALL_CELLS = 1 << 22
-"""A source is kept in memory if it has no more used cells than this, in a file of modest size."""
+"""A source with no more used cells than this, in files of modest size, is read only once."""
 
 _SMALL_BYTES = 1 << 27
 FILE_STRIDE = 1 << 40
@@ -43,20 +48,22 @@ class Places:
 class FilePiece:
     """A piece of one file, under the keys of its source. Other keys are the file's constants.
 
-    Times are given in `zones`, so that an instant is one label in every file of the source.
+    It holds the rows that have one of the values in `where` for each key there. Times are given in
+    `zones`, so that an instant is one label in every file of the source.
     """
 
     piece: Piece
     names: Mapping[str, str]
-    constants: Mapping[str, str | None]
-    file: int
+    constants: Mapping[str, str | None] = field(default_factory=dict)
+    file: int = 0
     zones: Mapping[str, str] = field(default_factory=dict)
+    where: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def read(self, columns: Sequence[str]) -> pl.DataFrame:
-        stored = dict.fromkeys(self.names[key] for key in columns if key in self.names)
-        frame = self.piece.read(list(stored) or [PLACE])
-        cells = {}
-        for key in columns:
+        keys = dict.fromkeys([*columns, *self.where])
+        stored = dict.fromkeys(self.names[key] for key in keys if key in self.names)
+        frame, cells = self.piece.read(list(stored) or [PLACE]), {}
+        for key in keys:
             if key not in self.names:
                 constant = pl.Series([self.constants.get(key)], dtype=pl.String)
                 cells[key] = constant.new_from_index(0, len(frame))
@@ -66,122 +73,212 @@ class FilePiece:
                 cells[key] = frame[self.names[key]]
                 if key in self.zones and _zone(cells[key].dtype):
                     cells[key] = cells[key].dt.convert_time_zone(self.zones[key])
-        return pl.DataFrame(cells)
+        frame = pl.DataFrame({key: cells[key] for key in columns})
+        kept = [spelled(cells[key]).is_in(values) for key, values in self.where.items()]
+        return frame.filter(*kept) if kept else frame
+
+
+@dataclass(frozen=True)
+class SourcePiece:
+    """A piece whose column `position` counts from `start`.
+
+    `kept` holds the columns `parsed` as numbers only, so their spelling is read again from `text`.
+    """
+
+    kept: Piece
+    place: str
+    position: str
+    start: int
+    text: Piece | None = None
+    parsed: frozenset[str] = frozenset()
+
+    def read(self, columns: Sequence[str]) -> pl.DataFrame:
+        piece = self.text if self.text and not self.parsed.isdisjoint(columns) else self.kept
+        if self.position not in columns:
+            return piece.read(columns)
+        frame = piece.read(
+            [column for column in columns if column != self.position] or [self.place]
+        )
+        positions = pl.int_range(self.start, self.start + len(frame), eager=True)
+        return frame.with_columns(positions.alias(self.position))[list(columns)]
+
+    def spelling_only(self, keys: Collection[str]) -> "SourcePiece":
+        """The same rows, quicker to read if only `keys` need their spelling."""
+        return replace(self, text=None) if self.parsed.isdisjoint(keys) else self
 
 
 class Source:
-    """Opened files. Their columns have keys that no other source's columns share."""
+    """Opened files. Their columns have keys that no other source's columns share.
+
+    `header` lists the first file's columns, and `names` those in use. `where` maps a column to
+    the values of the rows to use.
+    """
 
     def __init__(self, listing: FileList, number: int, wanted: Sequence[str]) -> None:
-        self.listing = listing
         if listing.named:
             wanted = [listing.column or name if name == listing.name else name for name in wanted]
         self.files = [_open(listing.format, path, wanted) for path in listing.paths]
-        self.header = self.header_of(self.files[0])
-        self.places = Places(f"{number}#", tuple(file.where for file in self.files))
+        self._fields = [fields(file.schema) for file in self.files]
+        self._name(listing, number)
+        self._headers = list(map(Header, self._fields, listing.paths))
+        partition = dict.fromkeys(listing.partition(self.files[0].path), pl.String())
+        self.header = {name: found.dtype for name, found in self._fields[0].items()}
+        self.header |= {name: partition[name] for name in partition if name not in self.header}
         self.rows = sum(file.rows for file in self.files)
-        self.prefix = f"{number}:"
+        self.where: dict[str, Sequence[str]] = {}
+        self.names: Sequence[str] = ()
         self.types: dict[str, list[pl.DataType]] = {}
         self.pieces: list[Piece] = []
         self.small = False
         self._surveys: dict[str, Survey] = {}
+        self._forms: set[str] = set()
+
+    def _name(self, listing: FileList, number: int) -> None:
+        self.listing, self.prefix, self.position = listing, f"{number}:", f"{number}@"
+        self.places = Places(f"{number}#", tuple(file.where for file in self.files))
 
     def __str__(self) -> str:
         return self.listing.text
 
     @property
     def is_text(self) -> bool:
-        return self.listing.format != "Parquet"
+        return self.listing.format not in ("Parquet", "Feather")
 
-    def header_of(self, file: File) -> dict[str, pl.DataType]:
-        constants = self.listing.partition(file.path)
-        return file.schema | {name: pl.String() for name in constants if name not in file.schema}
+    def part(self, listing: FileList, number: int, where: Mapping[str, Sequence[str]]) -> "Source":
+        """Some of the rows, as a source of their own."""
+        part = copy.copy(self)
+        part._name(listing, number)
+        part.where = self.where | dict(where)
+        return part
 
-    def load(self, names: Sequence[str], progress: Progress) -> None:
-        """Get ready to read these columns. Text is surveyed, and a small source is kept."""
-        self.types = {self.prefix + name: [] for name in names}
-        for file in self.files:
-            header = self.header_of(file)
-            for name in names:
-                if (found := find(name, header, file.path)) is None:
-                    raise InputError(
-                        f"{file.path} has no column {name!r}, which {self.files[0].path} has. "
-                        f"Give all the files of {self} the same columns."
-                    )
-                self.types[self.prefix + name].append(header[found])
-        zones = {
-            key: zone
-            for key, types in self.types.items()
-            if (zone := next(filter(None, map(_zone, types)), None))
-        }
-        self.pieces = [
-            replace(piece, zones=zones)
-            for number, file in enumerate(self.files)
-            for piece in self.keyed(number, names, file.schema, file.pieces)
+    def find(self, name: str, file: int = 0) -> str | None:
+        """The column that `name` means in one of the files: its own, or one that its path gives."""
+        path = self.files[file].path
+        found = self._headers[file].find(name)
+        return Header(self.listing.constants(path), path).find(name) if found is None else found
+
+    @property
+    def opened_lists(self) -> set[Steps]:
+        """The lists of records that give a row for each entry, because their fields are in use."""
+        used = (self._fields[0].get(self.find(name) or "") for name in [*self.names, *self.where])
+        return {found.within for found in used if found and found.within}
+
+    def plain_columns(self, in_lists: bool) -> list[str]:
+        """The columns of every file that hold one value for each row in use."""
+        lists = {(), *(self.opened_lists if in_lists else ())}
+        return [
+            name
+            for name, dtype in self.header.items()
+            if not dtype.is_nested() and all(name in own for own in self._fields)
+            if self._fields[0][name].within in lists
         ]
-        size = sum(file.path.stat().st_size for file in self.files)
-        self.small = self.rows * len(names) <= SMALL_CELLS and size <= _SMALL_BYTES
-        if self.small or self.is_text:
-            self._read_once(progress)
-        if not self.rows:
-            raise InputError(f"{self} has a header but no rows. Export it again with its rows.")
 
-    def keyed(
-        self, number: int, names: Iterable[str], header: Iterable[str], pieces: Iterable[Piece]
-    ) -> Iterator[FilePiece]:
-        """The pieces of one file with the columns `names`, which are null if it lacks them."""
-        path = self.files[number].path
-        partition = self.listing.partition(path)
-        stored, constants = {self.places.key: PLACE}, {}
-        for name in names:
-            if (found := find(name, header, path)) is not None:
-                stored[self.prefix + name] = found
-            elif (found := find(name, partition, path)) is not None:
-                constants[self.prefix + name] = partition[found]
-        return (FilePiece(piece, stored, constants, number) for piece in pieces)
+    def select(self, names: Iterable[str]) -> tuple[dict[str, list[pl.DataType]], list[Piece]]:
+        """The type of these columns in each file, and pieces that read them from the files."""
+        types: dict[str, list[pl.DataType]] = {self.prefix + n: [] for n in [*names, *self.where]}
+        where = {self.prefix + name: values for name, values in self.where.items()}
+        zones: dict[str, str] = {}
+        pieces: list[Piece] = []
+        for number, (file, own) in enumerate(zip(self.files, self._fields, strict=True)):
+            stored, constants = {}, {}
+            for key, found in self._found(types, number):
+                if found in own:
+                    stored[key] = found
+                else:
+                    constants[key] = self.listing.constants(file.path)[found]
+                types[key].append(own[found].dtype if found in own else pl.String())
+                if zone := _zone(types[key][-1]):
+                    zones.setdefault(key, zone)
+            paths = {name: own[name].steps for name in stored.values()}
+            nested = any(len(steps) > 1 for steps in paths.values())
+            stored[self.places.key] = PLACE
+            for piece in file.pieces:
+                rows = Unnested(piece, paths) if nested else piece
+                pieces.append(FilePiece(rows, stored, constants, number, zones, where))
+        return types, pieces
 
-    def _read_once(self, progress: Progress) -> None:
-        keys = list(self.types)
+    def head(self, names: Sequence[str]) -> pl.DataFrame:
+        """The first rows of these columns, which need not be in use."""
+        for piece in self.select([*self.names, *names])[1] if names else ():
+            if len(frame := piece.read([self.prefix + name for name in names])):
+                return frame[:HEADER_ROWS].rename(lambda key: key.removeprefix(self.prefix))
+        return pl.DataFrame()
 
-        def visit(piece: Piece) -> tuple[Piece, int, dict[str, Survey]]:
+    def _found(self, keys: Iterable[str], file: int) -> Iterator[tuple[str, str]]:
+        for key in keys:
+            if (found := self.find(name := key.removeprefix(self.prefix), file)) is None:
+                raise InputError(
+                    f"{self.files[file].path} has no column {name!r}, which {self.files[0].path} "
+                    f"has.",
+                    f"Give all the files of {self} the same columns.",
+                )
+            yield key, found
+
+    def load(
+        self,
+        types: dict[str, list[pl.DataType]],
+        pieces: Sequence[Piece],
+        store: Store,
+        progress: Progress,
+    ) -> None:
+        """Get ready to read these columns. Only large typed files are left to be read later."""
+        self.types, self._surveys = types, {}
+        size = sum(file.path.stat().st_size for file in self.files if file.path != STANDARD_INPUT)
+        self.small = self.rows * len(types) <= SMALL_CELLS and size <= _SMALL_BYTES
+        keys = list(types)
+
+        def visit(piece: Piece) -> tuple[SourcePiece, int, dict[str, Survey], Schema]:
+            if not (self.small or self.is_text):
+                rows = len(piece.read([self.places.key]))
+                return SourcePiece(piece, self.places.key, self.position, 0), rows, {}, {}
             frame = piece.read([*keys, self.places.key])
-            if self.is_text and len(keys) > 1:
+            surveys, kept = {}, {column.name: column for column in frame}
+            for key in keys if self.is_text else []:
+                surveys[key], cells = notation.survey(kept[key], kept[self.places.key])
+                kept[key] = kept[key] if self.small and cells.dtype.is_float() else cells
+            if len(keys) > 1 and surveys and all("text" in found for found in surveys.values()):
                 self._refuse_header(frame, keys)
-            surveys = {key: self._survey(frame, key) for key in keys if self.is_text}
-            return Held(frame) if self.small else piece, len(frame), surveys
+            schema = {key: kept[key].dtype for key in surveys}
+            parsed = frozenset(key for key in schema if schema[key].is_float())
+            stored = store.put(pl.DataFrame(kept))
+            own = SourcePiece(
+                stored, self.places.key, self.position, 0, piece if parsed else None, parsed
+            )
+            return own, len(frame), surveys, schema
 
-        visits, done = [], 0
-        for visited in ordered_map(visit, self.pieces):
-            visits.append(visited)
-            done += visited[1]
-            progress(f"Opening {self}", done, self.rows if len(visits) < len(self.pieces) else done)
-        self.pieces, self.rows = [piece for piece, rows, _ in visits if rows], done
+        advance = counter(progress, f"Opening {self}", self.rows)
+        self.pieces, self.rows, visits = [], 0, []
+        for piece, rows, surveys, schema in ordered_map(visit, pieces):
+            advance(rows)
+            if rows:
+                self.pieces.append(replace(piece, start=self.rows))
+                self.rows += rows
+                visits.append((surveys, schema))
         for key in keys if self.is_text else []:
-            self._surveys[key] = notation.combined(surveys[key] for *_, surveys in visits)
+            self._surveys[key] = notation.combined(surveys[key] for surveys, _ in visits)
+            if all(schema[key] == pl.Int64 for _, schema in visits):
+                self.types[key] = [pl.Int64()]
+        self._forms = notation.numeric_forms(self._surveys.values())
 
     def _refuse_header(self, frame: pl.DataFrame, keys: Sequence[str]) -> None:
-        for key in keys:
-            frame = frame.filter(frame[key] == key.removeprefix(self.prefix))
-            if not len(frame):
-                return
-        place = self.places.describe(frame[self.places.key][0])
-        raise InputError(f"The header is repeated in {place}. Delete that row.")
-
-    def _survey(self, frame: pl.DataFrame, key: str) -> Survey:
-        return notation.survey(frame[key].cast(pl.String), frame[self.places.key])
+        frame = frame.filter(*[frame[key] == key.removeprefix(self.prefix) for key in keys[:100]])
+        if len(frame):
+            where = self.places.describe(frame[self.places.key][0])
+            raise InputError(f"The header is repeated in {where}.", "Delete that row.", where=where)
 
     def notation(self, key: str) -> Notation:
         """How the cells of a column that is stored as text read as numbers."""
 
         def visit(piece: Piece) -> Survey:
-            return self._survey(piece.read([key, self.places.key]), key)
+            cells, places = piece.read([key, self.places.key])
+            return notation.survey(cells.cast(pl.String), places)[0]
 
         if key not in self._surveys:
             self._surveys[key] = notation.combined(ordered_map(visit, self.pieces))
-        own = self._surveys[key]
-        others = [self._surveys[other] for other in self.types if other != key and self.is_text]
         name, separator = key.removeprefix(self.prefix), self.files[0].separator
-        return notation.decide(name, own, others, separator, self.places.describe)
+        return notation.decide(
+            name, self._surveys[key], self._forms, separator, self.places.describe
+        )
 
 
 def _zone(dtype: pl.DataType) -> str | None:
@@ -189,12 +286,16 @@ def _zone(dtype: pl.DataType) -> str | None:
 
 
 def _open(format: str, path: Path, wanted: Sequence[str]) -> File:
-    readers = {"Parquet": open_parquet, "CSV": open_delimited, "JSON Lines": open_json_lines}
     try:
-        if format in readers:
-            return readers[format](path, wanted)
-        from riskcert.io.tables.workbook import open_workbook
+        if format in ("Parquet", "Feather"):
+            return open_parquet(path, wanted, format)
+        if format == "xlsx":
+            from riskcert.io.tables.workbook import open_workbook
 
-        return open_workbook(path, wanted)
+            return open_workbook(path, wanted)
+        text = TextFile.open(path)
+        if format == "CSV" and (path.suffix or not text.head[0].startswith((b"{", b"["))):
+            return open_delimited(path, wanted, text)
+        return open_json(path, text)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None

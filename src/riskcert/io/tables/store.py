@@ -5,32 +5,34 @@ import math
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import IO, TypeVar
+from typing import TypeVar
 
 import polars as pl
 
 from riskcert.core.errors import InputError
 from riskcert.data.parallel import ordered_map
-from riskcert.io.tables.base import Held, Piece
-from riskcert.io.tables.spelling import spelled
+from riskcert.io.tables.base import Held, Piece, Stacked
 
 A = TypeVar("A")
 
-MEMORY_BYTES = 1 << 25
+MEMORY_BYTES = 1 << 26
 BUCKET_CELLS = 1 << 21
 
+_SPOOL_BYTES = 1 << 23
 _BUCKET = "\x1fbucket"
 
 
 class Store:
-    """Keeps frames for as long as their pieces exist. Its file has no name, so none is left."""
+    """Keeps frames and bytes for as long as it exists. Its file has no name, so none is left."""
 
     def __init__(self) -> None:
+        self.size = 0
         self._room = MEMORY_BYTES
-        self._file: IO[bytes] | None = None
+        self._file = tempfile.SpooledTemporaryFile(_SPOOL_BYTES)  # noqa: SIM115
         self._lock = threading.Lock()
+        weakref.finalize(self, self._file.close)
 
     def put(self, frame: pl.DataFrame) -> Piece:
         with self._lock:
@@ -39,27 +41,26 @@ class Store:
                 return Held(frame)
         data = io.BytesIO()
         frame.write_ipc_stream(data, compat_level=pl.CompatLevel.oldest())
+        return Spilled(self, self.append(data.getbuffer()), data.tell())
+
+    def append(self, data: bytes | memoryview) -> int:
+        """Add bytes to the file, and give their position."""
         try:
             with self._lock:
-                if self._file is None:
-                    self._file = tempfile.TemporaryFile()  # noqa: SIM115
-                    weakref.finalize(self, self._file.close)
-                start = self._file.seek(0, io.SEEK_END)
-                size = self._file.write(data.getbuffer())
+                start = self._file.seek(self.size)
+                self.size += self._file.write(data)
                 self._file.flush()
         except OSError as error:
             raise InputError(
-                f"Cannot set rows aside in {tempfile.gettempdir()}: {error.strerror}. Set TMPDIR "
-                f"to a folder with room for twice the columns in use."
+                f"Cannot set rows aside in {tempfile.gettempdir()}: {error.strerror}.",
+                "Set TMPDIR to a folder with room for three times the columns in use.",
             ) from None
-        return Spilled(self, start, size)
+        return start
 
-    def get(self, start: int, size: int) -> pl.DataFrame:
-        assert self._file is not None
+    def read(self, start: int, size: int) -> bytes:
         with self._lock:
             self._file.seek(start)
-            data = self._file.read(size)
-        return pl.read_ipc_stream(data)
+            return self._file.read(size)
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,33 +69,15 @@ class Spilled:
     start: int
     size: int
 
-    def read(self, columns: Sequence[str]) -> pl.DataFrame:
-        return self.store.get(self.start, self.size)[list(columns)]
+    def read(self, columns: Iterable[str]) -> pl.DataFrame:
+        return self._frame()[list(columns)]
+
+    def _frame(self) -> pl.DataFrame:
+        return pl.read_ipc_stream(self.store.read(self.start, self.size))
 
     def __reduce__(self) -> tuple[type[Held], tuple[pl.DataFrame]]:
         """No other process can open the file, so the rows themselves travel."""
-        return Held, (self.store.get(self.start, self.size),)
-
-
-@dataclass(frozen=True)
-class Stacked:
-    """Several pieces as one."""
-
-    pieces: Sequence[Piece]
-
-    def read(self, columns: Sequence[str]) -> pl.DataFrame:
-        frames = [piece.read(columns) for piece in self.pieces]
-        for name in columns:
-            types = {frame[name].dtype for frame in frames}
-            numeric = all(dtype.is_numeric() or dtype == pl.Boolean for dtype in types)
-            if len(types) > 1 and not numeric and not any(dtype.is_nested() for dtype in types):
-                frames = [frame.with_columns(_as_text(frame[name])) for frame in frames]
-        return pl.concat(frames, how="vertical_relaxed", rechunk=True)
-
-
-def _as_text(cells: pl.Series) -> pl.Series:
-    """For files that type one column differently; Polars has no common type for some pairs."""
-    return cells if cells.dtype == pl.String else spelled(cells).alias(cells.name)
+        return Held, (self._frame(),)
 
 
 def bucket_count(rows: int, width: int) -> int:

@@ -1,22 +1,24 @@
 """Files as a `Table`."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import reduce
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+import polars as pl
 
 from riskcert.core.errors import InputError
 from riskcert.data.parallel import ordered_map
 from riskcert.data.table import Chunk, Request
-from riskcert.io.tables.base import Piece, Progress, counter
-from riskcert.io.tables.chunks import LABEL, NUMBER, Chunker, Summarizer, in_groups
-from riskcert.io.tables.columns import Column, Converted, LabelReader, NumberReader
+from riskcert.io.tables import dependence
+from riskcert.io.tables.base import Held, Piece, Progress, Stacked, counter
+from riskcert.io.tables.chunks import LABEL, NUMBER, Chunker, Summarizer
+from riskcert.io.tables.columns import Column, Converted, LabelReader, Reader
 from riskcert.io.tables.fingerprint import Hasher, digest
-from riskcert.io.tables.source import Source
-from riskcert.io.tables.store import Store, bucket_count, by_hash, scatter
+from riskcert.io.tables.source import Source, SourcePiece
+from riskcert.io.tables.store import bucket_count, by_hash, scatter
 
 T = TypeVar("T")
 
@@ -39,12 +41,10 @@ class FileTable:
     ) -> None:
         self.sources, self.columns, self.pieces, self.progress = sources, columns, pieces, progress
         self.rows = sources[0].rows
-        self.paths: list[Path] = [path for source in sources for path in source.listing.paths]
+        self.paths: list[Path] = list({p: None for s in sources for p in s.listing.paths})
         self._places = tuple(source.places for source in sources)
         self._map: Mapper = ordered_map
-        self._staged: dict[
-            str | None, tuple[dict[str, NumberReader | LabelReader], list[Piece]]
-        ] = {}
+        self._grouped: dict[str, tuple[dict[str, Reader], Sequence[Piece]]] = {}
 
     def is_numeric(self, column: str) -> bool:
         return self._column(column).is_numeric()
@@ -55,11 +55,18 @@ class FileTable:
     def class_names(self, column: str) -> tuple[str, ...] | None:
         return self._column(column).classes
 
+    def origin(self, column: str) -> Hashable:
+        """Equal for two names if they mean the same stored cells."""
+        found = self._column(column)
+        source, names = found.source, frozenset(key.split(":", 1)[1] for key in found.keys)
+        where = frozenset((name, *values) for name, values in source.where.items())
+        return frozenset(path.resolve() for path in source.listing.paths), where, names
+
     def fold(
         self, request: Request, summarize: Callable[[Chunk], T], merge: Callable[[T, T], T]
     ) -> T:
         work = Summarizer(self.chunker(request), summarize, merge)
-        return reduce(merge, self._run(work, self._prepared(request), request.stage))
+        return reduce(merge, self._run(work, self.converted(request), request.stage))
 
     def fingerprint(self, columns: Sequence[str]) -> str:
         """A digest of these columns' values, in this order of columns.
@@ -77,15 +84,72 @@ class FileTable:
         table._map = mapper
         return table
 
-    def chunker(self, request: Request) -> Chunker:
-        return Chunker(request, self._places)
+    def copied_files(self) -> tuple[str, str] | None:
+        """Two files that hold the same rows, if there are any."""
+        return next(filter(None, map(dependence.copied_files, self.sources)), None)
 
-    def readers(self, request: Request) -> dict[str, NumberReader | LabelReader]:
-        """What converts the stored columns to those of `request`."""
-        labels = [*request.labels, *([] if request.group is None else [request.group])]
-        readers: dict[str, NumberReader | LabelReader] = {}
-        readers |= {NUMBER + name: self._column(name).numbers() for name in request.numbers}
-        return readers | {LABEL + name: self._column(name).labels() for name in labels}
+    def cluster_columns(self) -> list[str]:
+        """The unused columns of ids or dates whose values repeat, and periods such as `time:1d`."""
+        return list(self._samples)
+
+    def sampled_by(self, name: str) -> "FileTable":
+        """A sample in memory that also has `name`, which is one of `cluster_columns`."""
+        source, sample = self._samples[name]
+        place, key = source.places.key, f"{source.prefix}\x1f{name}"
+        keys = [key for column in self.columns.values() for key in column.keys]
+        keys += [self.sources[0].position, *(places.key for places in self._places)]
+        keys = list(dict.fromkeys(keys))
+        sample = sample.rename({"value": key})
+
+        def among(piece: Piece) -> Piece:
+            return Held(piece.read(keys).join(sample, on=place, maintain_order="left"))
+
+        rows = Held(Stacked(list(ordered_map(among, self.pieces))).read([*keys, key]))
+        source.types[key] = [pl.String()]
+        columns = {**self.columns, name: Column(source, (key,))}
+        table = FileTable(self.sources, columns, [rows], lambda stage, done, total: None)
+        table.rows = len(rows.frame)
+        return table
+
+    @cached_property
+    def _samples(self) -> dict[str, tuple[Source, pl.DataFrame]]:
+        used = {key.split(":", 1)[1] for column in self.columns.values() for key in column.keys}
+        found: dict[str, tuple[Source, pl.DataFrame]] = {}
+        for source in self.sources:
+            samples = dependence.cluster_samples(source, used)
+            found |= {name: (source, sample) for name, sample in samples.items()}
+            used |= set(source.header)
+        return found
+
+    def chunker(self, request: Request) -> Chunker:
+        return Chunker(request, self._places, self.sources[0].position)
+
+    def converted(self, request: Request) -> Sequence[Piece]:
+        """Pieces with the columns of `request`. Rows are sorted into groups once, and kept."""
+        labels = [name for name in (*request.labels, request.group) if name is not None]
+        readers: dict[str, Reader] = {
+            NUMBER + n: self._column(n).numbers() for n in request.numbers
+        }
+        readers |= {LABEL + name: self._column(name).labels() for name in labels}
+        if request.group is None:
+            return self._read_by(readers)
+        known, buckets = self._grouped.get(request.group, ({}, []))
+        if not readers.keys() <= known.keys():
+            readers = known | readers
+            keys = [*readers, self.sources[0].position, *(places.key for places in self._places)]
+            width = sum(getattr(reader, "width", None) or 1 for reader in readers.values()) + 1
+            bucket = by_hash(LABEL + request.group, bucket_count(self.rows, width))
+            advance = counter(self.progress, "Grouping", self.rows)
+            found = scatter(lambda piece: piece.read(keys), self._read_by(readers), bucket, advance)
+            self._grouped[request.group] = readers, (buckets := list(found.values()))
+        return buckets
+
+    def _read_by(self, readers: Mapping[str, Reader]) -> list[Piece]:
+        spelt = {key for r in readers.values() if isinstance(r, LabelReader) for key in r.keys}
+        return [
+            Converted(p.spelling_only(spelt) if isinstance(p, SourcePiece) else p, readers)
+            for p in self.pieces
+        ]
 
     def _column(self, name: str) -> Column:
         if name not in self.columns:
@@ -99,38 +163,3 @@ class FileTable:
         for rows, result in self._map(work, pieces):
             advance(rows)
             yield result
-
-    def _prepared(self, request: Request) -> Sequence[Piece]:
-        """Pieces with the columns of `request`. Parsing and grouping are done once, and kept."""
-        readers, group = self.readers(request), request.group
-        parsed_here = self._map is ordered_map and any(source.is_text for source in self.sources)
-        if group is None and not parsed_here:
-            return [Converted(piece, readers) for piece in self.pieces]
-        known, staged = self._staged.get(group, ({}, []))
-        if not staged or not readers.keys() <= known.keys():
-            readers = known | readers
-            self._staged[group] = readers, self._stage(readers, group)
-        return self._staged[group][1]
-
-    def _stage(
-        self, readers: dict[str, NumberReader | LabelReader], group: str | None
-    ) -> list[Piece]:
-        columns = [*readers, *(places.key for places in self._places)]
-        pieces, store = [Converted(piece, readers) for piece in self.pieces], Store()
-        advance = counter(self.progress, "Grouping" if group else "Parsing", self.rows)
-        if group is None:
-
-            def keep(piece: Piece) -> tuple[int, Piece]:
-                frame = piece.read(columns)
-                return len(frame), store.put(frame)
-
-            kept = []
-            for rows, piece in ordered_map(keep, pieces):
-                advance(rows)
-                kept.append(piece)
-            return kept
-        key = LABEL + group
-        width = sum(getattr(reader, "width", None) or 1 for reader in readers.values()) + 1
-        bucket = by_hash(key, bucket_count(self.rows, width))
-        buckets = scatter(lambda piece: piece.read(columns), pieces, bucket, advance).values()
-        return list(ordered_map(lambda rows: store.put(in_groups(rows, columns, key)), buckets))
