@@ -21,6 +21,7 @@ Forward = Callable[[Any, Any], tuple[Any, Any]]
 """Maps a model and a batch to the model's output and the target."""
 
 _TARGET_KEYS = ("labels", "label", "targets", "target", "y")
+_NOT_BY_TOKEN = ("decoder_", "pixel_", "image_")
 _OWN_FORWARD = "Pass forward=lambda model, batch: (output, target) to say how to run this model."
 
 
@@ -109,15 +110,14 @@ def standard_forward(model: nn.Module, batch: Any) -> tuple[Tensor, Tensor]:
     else:
         raise InputError(f"A batch must be (inputs, target) or a dict with labels. {_OWN_FORWARD}")
 
+    if hasattr(model, "config") and isinstance(inputs[0], Mapping):
+        inputs[0], target = _padded_on_the_right(inputs[0], target, model.config)
     if not causal:
         return logits_of(_call(model, inputs, target)), target
     mask = inputs[0].get("attention_mask") if isinstance(inputs[0], Mapping) else None
     target = target[:, 1:]
     if mask is not None:
         target = target.masked_fill((mask[:, 1:] == 0) | (mask[:, :-1] == 0), IGNORED)
-        if not mask[:, 0].all() and "position_ids" in inspect.signature(model.forward).parameters:
-            # Padding on the left would shift a row by the length of the longest beside it.
-            inputs[0] = {"position_ids": (mask.long().cumsum(1) - 1).clamp(min=0), **inputs[0]}
     return logits_of(_call(model, inputs, target))[:, :-1], target
 
 
@@ -132,6 +132,28 @@ def logits_of(output: Any) -> Tensor:
             f"The model returned a {type(output).__name__}, not logits. {_OWN_FORWARD}"
         )
     return output
+
+
+def _padded_on_the_right(inputs: Mapping[str, Any], target: Any, config: Any) -> tuple[Any, Any]:
+    """Padding on the left would shift a row's positions by the longest row of its batch."""
+    mask = inputs.get("attention_mask")
+    if not isinstance(mask, Tensor) or mask.ndim != 2 or mask[:, 0].all():
+        return inputs, target
+    length = mask.shape[1]
+    starts = (mask != 0).long().argmax(1, keepdim=True)
+    order = (torch.arange(length, device=mask.device) + starts) % length
+    rows = torch.arange(len(mask), device=mask.device)[:, None]
+
+    def moved(values: Any, name: str) -> Any:
+        fits = isinstance(values, Tensor) and values.shape[:2] == mask.shape
+        return values[rows, order] if fits and not name.startswith(_NOT_BY_TOKEN) else values
+
+    # A decoder's labels, and a row's several real or yes-or-no targets, do not follow the tokens.
+    if not (
+        getattr(config, "is_encoder_decoder", False) or torch.as_tensor(target).is_floating_point()
+    ):
+        target = moved(target, "labels")
+    return {name: moved(values, name) for name, values in inputs.items()}, target
 
 
 def _call(model: nn.Module, inputs: list[Any], target: Any) -> Any:

@@ -28,9 +28,10 @@ from riskcert.torch.decision import MergeDecision
 from riskcert.torch.evaluator import LossEvaluator, Part
 from riskcert.torch.fine_tunes import by_name
 from riskcert.torch.holdout import Holdout, as_holdout
+from riskcert.torch.merging import MergeBuilder
 from riskcert.torch.own_loss import RowLoss
+from riskcert.torch.running import Report, check_model, own_randomness, reporting
 from riskcert.torch.search import SCALES, MergeSearch, Weights
-from riskcert.torch.workbench import Report, Workbench, check_model, own_randomness, reporting
 
 MOST_FINE_TUNES = 256
 _SEARCH_SHARE, _MOST_SEARCH_UNITS = 0.2, 10_000
@@ -116,7 +117,7 @@ def certify_merge(
         raise InputError("`slice_margin` needs `slices`.")
 
     with reporting(progress) as report, own_randomness(base):
-        bench, holdout = Workbench(base, given), as_holdout(data, report)
+        bench, holdout = MergeBuilder(base, given, None), as_holdout(data, report)
         if not (search is None or isinstance(search, Real)):
             search = as_holdout(search, report, "search")
         units = np.arange(holdout.n)

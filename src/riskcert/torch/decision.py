@@ -6,13 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
-import safetensors.torch
 from torch import Tensor, nn
 
-from riskcert.core.atomic import atomic_write
 from riskcert.core.decision import CandidateBounds, Decision, SliceBounds
 from riskcert.core.verdict import Listing, Verdict
 from riskcert.report.phrases import bound_text, interval_cells
+from riskcert.torch.saving import save_model
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -60,13 +59,7 @@ class MergeDecision(Decision):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `model` as safetensors, with the verdict in the file's metadata."""
-        tensors = {  # Copies, since the format cannot hold tied tensors.
-            name: value.to("cpu", copy=True).contiguous()
-            for name, value in self.state_dict().items()
-            if isinstance(value, Tensor)
-        }
-        with atomic_write(path) as file:
-            file.write(safetensors.torch.save(tensors, {"format": "pt", "riskcert": str(self)}))
+        save_model(self.model, path, str(self))
 
     def to_dict(self) -> dict[str, Any]:
         """The decision as plain data, without the tensors."""

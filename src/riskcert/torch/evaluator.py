@@ -11,10 +11,11 @@ from riskcert.core.types import Bools, Floats, Ints
 from riskcert.torch.batches import Forward, tensors
 from riskcert.torch.capped_loss import CappedLoss
 from riskcert.torch.holdout import Holdout
+from riskcert.torch.merging import MergeBuilder
 from riskcert.torch.own_loss import OwnLoss
 from riskcert.torch.probe import probe
+from riskcert.torch.running import Report, outputs
 from riskcert.torch.search import Weights
-from riskcert.torch.workbench import Report, Workbench, outputs
 
 _KEPT_BYTES = 1 << 29
 
@@ -50,7 +51,7 @@ class Part:
 class LossEvaluator:
     """`forward_rows` counts every row that has been run through a model."""
 
-    bench: Workbench
+    bench: MergeBuilder
     criterion: CappedLoss
     forward: Forward
     report: Report

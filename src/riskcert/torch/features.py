@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from riskcert.core.errors import InputError
 from riskcert.torch.batches import Forward, as_floats, logits_of
 from riskcert.torch.holdout import Holdout
-from riskcert.torch.workbench import Report, outputs
+from riskcert.torch.running import Report, outputs
 
 _BOUNDED = (nn.Tanh, nn.Sigmoid, nn.LayerNorm)
 

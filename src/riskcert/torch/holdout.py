@@ -28,7 +28,7 @@ from riskcert.core.errors import AssumptionError, InputError
 from riskcert.core.types import Ints, Seed
 from riskcert.steps.shuffle import shuffler
 from riskcert.torch.batches import as_tensors, batch_rows, map_tensors, take_rows, tensors
-from riskcert.torch.workbench import Report
+from riskcert.torch.running import Report
 
 BATCH_SIZE = 128
 """For rows that do not come in a loader."""

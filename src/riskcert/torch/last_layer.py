@@ -1,6 +1,7 @@
 """A network's last layer as a `LinearProblem`, and a safe step in it."""
 
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
@@ -18,10 +19,12 @@ from riskcert.steps.decision import StepDecision
 from riskcert.steps.envelope import Envelope
 from riskcert.steps.safe_step import safe_step
 from riskcert.torch.batches import Forward, as_floats, standard_forward
+from riskcert.torch.copies import private_copy, replace_module
 from riskcert.torch.features import WideLinear, find_layer, read_features
 from riskcert.torch.holdout import as_holdout
 from riskcert.torch.probe import probe
-from riskcert.torch.workbench import Report, check_model, own_randomness, private_copy, reporting
+from riskcert.torch.running import Report, check_model, own_randomness, reporting
+from riskcert.torch.saving import refuse_to_save, save_model
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -29,6 +32,12 @@ class LastLayerDecision(StepDecision):
     """`model` is a copy of the network that serves the step; after a retain, an unchanged one."""
 
     model: nn.Module
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `model` as `MergeDecision.save` does, unless its weights alone are not enough."""
+        if _needs_its_code(self.model):
+            refuse_to_save()
+        save_model(self.model, path, str(self))
 
 
 @torch.inference_mode(False)
@@ -118,11 +127,11 @@ def certify_last_layer(
         head: nn.Module = _linear(old, found.theta)
         if found.guard is not None:
             head = GuardedLinear(head, _linear(old, found.incumbent), found.guard)
-        for alias, module in list(updated.named_modules(remove_duplicate=False)):
-            if module is old and alias:
-                parent, _, child = alias.rpartition(".")
-                setattr(updated.get_submodule(parent), child, head)
+        replace_module(updated, old, head)
         updated = updated if name else head
+        for module in updated.modules():
+            if hasattr(module, "save_pretrained") and _needs_its_code(module):
+                vars(module)["save_pretrained"] = refuse_to_save
     decided = {field.name: getattr(found, field.name) for field in fields(found)}
     return LastLayerDecision(**decided, model=updated.eval())
 
@@ -142,6 +151,10 @@ class GuardedLinear(nn.Module):
         inside = self.guard.holds(X, as_floats(before).reshape(len(X), -1))
         served = torch.as_tensor(inside, device=input.device).reshape(*input.shape[:-1], 1)
         return torch.where(served, self.updated(input), before)
+
+
+def _needs_its_code(model: nn.Module) -> bool:
+    return any(isinstance(module, GuardedLinear | WideLinear) for module in model.modules())
 
 
 def _linear(like: nn.Linear, theta: Floats) -> nn.Linear:

@@ -13,7 +13,7 @@ from riskcert.core.errors import AssumptionError, InputError
 from riskcert.core.types import Floats
 from riskcert.torch.batches import Forward, as_floats, batch_rows, take_rows, tensors
 from riskcert.torch.holdout import Holdout
-from riskcert.torch.workbench import outputs, own_randomness
+from riskcert.torch.running import outputs, own_randomness
 
 _ROWS = 13
 _SQUASHES = {"softmax", "sigmoid", "sigmoid_", "special_expit", "special_softmax"}
