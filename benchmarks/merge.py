@@ -69,7 +69,7 @@ class Task:
         loader = DataLoader(TensorDataset(self.X[drawn], self.y[drawn]), 4096)
         cap = CAP if self.loss == "log" else None
         return certify_merge(
-            self.base, self.tunes, loader, self.loss, cap=cap, progress=False, **options
+            self.base, self.tunes, loader, self.loss, cap=cap, rng=rng, progress=False, **options
         )
 
     def needed_by_list(self, listed: list[np.ndarray], repetitions: int) -> float:
@@ -148,7 +148,7 @@ def _cost(n: int) -> list[str]:
         _trained(base, x[start : start + 8], y[start : start + 8]) for start in range(0, 40, 8)
     ]
     start = time.process_time()
-    found = certify_merge(base, tunes, DataLoader(TensorDataset(x, y), 256), progress=False)
+    found = certify_merge(base, tunes, DataLoader(TensorDataset(x, y), 256), rng=0, progress=False)
     whole, start = time.process_time() - start, time.process_time()
     with torch.no_grad():
         for batch in x.split(256):

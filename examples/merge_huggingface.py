@@ -2,7 +2,8 @@
 
 MiniLM learns to tell which library a docstring's first line comes from. The lines are read from
 the libraries installed with riskcert, so only the model (90 MB) is downloaded. One of the three
-fine-tunes has its labels mixed up. It takes a few minutes on a CPU.
+fine-tunes has its labels mixed up. Monday's model is the one in service, so a merge must beat it.
+It takes a few minutes on a CPU.
 """
 
 import ast
@@ -68,13 +69,15 @@ def main():
         for name, shift in shifts.items():
             trained(base, next_rows(480), shift).save_pretrained(Path(folder, name))
         fine_tunes = {name: Path(folder, name) for name in shifts}
-        decision = certify_merge(base, fine_tunes, next_rows(800))
+        decision = certify_merge(base, fine_tunes, next_rows(800), incumbent="monday", rng=0)
+        decision.save(Path(folder, "next"))  # A folder that from_pretrained loads.
+        served = AutoModelForSequenceClassification.from_pretrained(fine_tunes["monday"]).to(DEVICE)
     print(decision)
 
     test = next_rows(800)
     print(
-        f"\nError rate on 800 further rows: {error_rate(base, test):.1%} for the base, "
-        f"{error_rate(decision.model, test):.1%} for the certified merge."
+        f"\nError rate on 800 further rows: {error_rate(served, test):.1%} for Monday's model, "
+        f"{error_rate(decision.model, test):.1%} for the decision's."
     )
 
 

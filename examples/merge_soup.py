@@ -52,7 +52,7 @@ def main():
     fine_tunes = {name: trained(base, rows, 20) for name, rows in zip("abc", teams, strict=False)}
     fine_tunes["mislabelled"] = trained(base, teams[3], 60, rate=3e-2, shift=1)
 
-    decision = certify_merge(base, fine_tunes, DataLoader(holdout, batch_size=200, shuffle=True))
+    decision = certify_merge(base, fine_tunes, DataLoader(holdout, batch_size=200), rng=0)
     print(decision)
 
     print(f"\nError rate on {len(test)} rows that nothing above has seen:")

@@ -1,5 +1,7 @@
 """Miss rates of certify_merge on finite populations, whose true risk is exact."""
 
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -8,9 +10,9 @@ from torch import nn
 from torch.utils.data import DataLoader, RandomSampler, TensorDataset
 
 from riskcert.gating import evidence
+from riskcert.steps.shuffle import Shuffle
 from riskcert.torch import certify_merge, holdout
-from riskcert.torch import certify_merge as merge
-from riskcert.torch.evaluator import Part
+from riskcert.torch.evaluator import HoldoutPart
 
 ITEMS, ALPHA = 2000, 0.2
 X = torch.arange(ITEMS)
@@ -45,26 +47,34 @@ def test_the_search_is_paid_for():
     assert_covers(misses(200, 1000), 200, ALPHA)
 
 
-def test_sorted_holdouts_are_not_all_dealt_alike():
+def test_the_split_is_fresh_by_default_and_its_seed_repeats_it():
     """With one fixed deal of the ranks, some seeds would bias every sorted holdout alike."""
-    dealt = []
 
-    def forward(model, batch):
-        dealt[-1] = tuple(batch[1].tolist())
-        return model(batch[0]), batch[1]
+    def dealt(**options):
+        seen = []
 
-    for seed in range(5):
-        dealt.append(None)
-        drawn = X[np.sort(np.random.default_rng(seed).integers(ITEMS, size=50))]
-        certify_merge(*noise(2), (drawn, torch.arange(50)), "absolute", cap=1, forward=forward)
-    assert len(set(dealt)) == 5
+        def forward(model, batch):
+            seen[:] = batch[0].tolist()
+            return model(batch[0]), batch[1]
+
+        data = X[:50], 0 * X[:50]
+        return certify_merge(*noise(2), data, "absolute", cap=1, forward=forward, **options), seen
+
+    (first, rows), (second, others) = dealt(), dealt()
+    assert first.seed != second.seed
+    assert rows != others
+    again, same_rows = dealt(rng=first.seed)
+    assert (again.seed, again.upper, same_rows) == (first.seed, first.upper, rows)
+    assert Shuffle(first.seed, fresh=True).assumption in first.assumptions
+    assert Shuffle(first.seed, fresh=False).assumption in again.assumptions
+    assert dealt(weights=[[1, 0]])[0].seed is None
 
 
 def test_certifying_on_the_search_rows_would_be_caught(monkeypatch):
-    def leaky(data, units, search, rng, report):
-        return Part(data, units), units, units
+    def leaky(data, units, search, shuffle):
+        return HoldoutPart(data, units), units, units
 
-    monkeypatch.setattr(merge, "_divide", leaky)
+    monkeypatch.setattr(sys.modules[certify_merge.__module__], "divide", leaky)
     assert_caught(misses(80, 1000), 80, ALPHA)
 
 

@@ -71,7 +71,9 @@ LOADERS = {
 
 @pytest.mark.parametrize("kind", LOADERS)
 def test_every_loader_gives_the_same_decision(kind):
-    expected, found = (certify_merge(*base_and_tunes(), data) for data in ((X, Y), LOADERS[kind]()))
+    expected, found = (
+        certify_merge(*base_and_tunes(), data, rng=0) for data in ((X, Y), LOADERS[kind]())
+    )
     assert (found.n, found.search_rows) == (240, 61)
     assert (found.weights, found.upper) == (expected.weights, expected.upper)
 

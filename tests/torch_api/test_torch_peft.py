@@ -136,8 +136,8 @@ def test_a_base_that_peft_wrapped_in_place_is_read_without_the_adapter():
     model = adapted(base, task_type="SEQ_CLS")  # This also trains a copy of the head.
     expected = whole(gpt2(kind), model, data, loss="brier")
     assert_same_logits(expected.model, model)
-    for given in base, model:
-        found = whole(given, model, data, loss="brier")
+    for given, incumbent in (base, None), (base, base), (model, None):
+        found = whole(given, model, data, loss="brier", incumbent=incumbent)
         assert (found.incumbent_risk, found.upper) == (expected.incumbent_risk, expected.upper)
 
 
@@ -156,6 +156,19 @@ def test_a_base_that_holds_an_adapter(tmp_path):
             whole(base, tmp_path)
     for form in other, other.state_dict():
         assert_same_logits(whole(served, form).model, other)
+
+
+def test_an_adapter_against_the_one_that_is_served(tmp_path):
+    served, other = adapted(gpt2()), adapted(gpt2(), seed=2)
+    served.save_pretrained(tmp_path / "served")
+    risks = [model(input_ids=TOKENS, labels=TOKENS).loss.item() for model in (served, other)]
+    for incumbent in tmp_path / "served", served:
+        found = certify_merge(gpt2(), other, DATA, "log", cap=9, weights=[1], incumbent=incumbent)
+        assert found.incumbent_risk == pytest.approx(risks[0], abs=1e-4)
+        assert found.estimate == pytest.approx(risks[1] - risks[0], abs=1e-4)
+        assert not found.released
+        found.save(tmp_path / "next")
+        assert_same_logits(transformers.GPT2LMHeadModel.from_pretrained(tmp_path / "next"), served)
 
 
 def test_an_untied_merge_is_saved_as_certified(tmp_path):

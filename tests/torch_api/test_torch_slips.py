@@ -199,7 +199,7 @@ def test_the_split_is_fair_on_rows_that_the_same_seed_shuffled():
         return model(batch[0]), batch[1]
 
     loader = DataLoader(TensorDataset(X[order], Y[order]), 600)
-    certify_merge(*base_and_tunes(), loader, forward=forward)
+    certify_merge(*base_and_tunes(), loader, forward=forward, rng=0)
     assert (seen[-1].bincount() / Y.bincount()).min() > 0.7
 
 
@@ -216,9 +216,9 @@ def test_columns_cannot_be_matched_to_a_shuffled_stream(column):
 
 def test_any_collection_of_fine_tunes():
     base, tunes = base_and_tunes()
-    expected = certify_merge(base, tunes, (X, Y)).upper
+    expected = certify_merge(base, tunes, (X, Y), rng=0).upper
     for given in tunes.values(), nn.ModuleList(tunes.values()), nn.ModuleDict(tunes):
-        assert certify_merge(base, given, (X, Y)).upper == expected
+        assert certify_merge(base, given, (X, Y), rng=0).upper == expected
 
 
 def test_packed_sequences_keep_their_lengths_on_the_cpu():
@@ -266,8 +266,9 @@ def test_a_last_layer_with_two_names_is_replaced_under_both():
             return self.layers(x)
 
     head = base_and_tunes()[0]
-    found = certify_last_layer(Twice(head), (X, Y))
-    expected = certify_last_layer(nn.Sequential(nn.Tanh(), copy.deepcopy(head)), (X, Y))
+    found = certify_last_layer(Twice(head), (X, Y), rng=0)
+    plain = nn.Sequential(nn.Tanh(), copy.deepcopy(head))
+    expected = certify_last_layer(plain, (X, Y), rng=0)
     assert found.released
     assert torch.equal(found.model(X), expected.model(X))
 

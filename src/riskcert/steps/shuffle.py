@@ -4,7 +4,6 @@ import secrets
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from riskcert.core.errors import InputError
 from riskcert.core.types import Seed
@@ -52,7 +51,3 @@ class Shuffle:
     def assumption(self) -> str:
         """The sentence that a decision's `assumptions` must include."""
         return seed_assumption(self.seed, self.fresh)
-
-
-def shuffler(rng: Seed, *_: ArrayLike) -> np.random.Generator:
-    return Shuffle.of(rng).generator()

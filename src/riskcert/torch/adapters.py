@@ -103,12 +103,12 @@ def _plain_copy(model: nn.Module, label: str, fold: bool) -> nn.Module:
 
     plain: Any = private_copy(model)
     plain = plain.get_base_model() if hasattr(plain, "get_base_model") else plain
+    layer: Any
     for name, wrapper in list(plain.named_modules()):
         if isinstance(wrapper, ModulesToSaveWrapper):
             active = [key for key in wrapper.active_adapters if key in wrapper.modules_to_save]
             used = fold and active and not wrapper.disable_adapters
             layer = wrapper.modules_to_save[active[0]] if used else wrapper.original_module
-            layer.requires_grad_(True)
             if used and _is_tied(plain, wrapper.original_module):
                 untie(plain, wrapper.original_module, "weight")
         elif isinstance(wrapper, BaseTunerLayer):

@@ -58,7 +58,8 @@ def batch_rows(batch: Any) -> int:
     if len(sizes) != 1:
         raise InputError(
             "Every tensor of a streamed batch must have one entry per row on its first axis, but "
-            f"they have {sorted(sizes) or 'none'}. Use a DataLoader over a map-style data set."
+            f"they have {sorted(sizes) or 'none'}.",
+            "Use a DataLoader over a map-style data set.",
         )
     return sizes.pop()
 
@@ -101,14 +102,15 @@ def standard_forward(model: nn.Module, batch: Any) -> tuple[Tensor, Tensor]:
         if key is None and not (causal and "input_ids" in batch):
             raise InputError(
                 f"The batch has the keys {list(batch)}, but no target: one of "
-                f"{', '.join(_TARGET_KEYS)}. {_OWN_FORWARD}"
+                f"{', '.join(_TARGET_KEYS)}.",
+                _OWN_FORWARD,
             )
         inputs = [{name: value for name, value in batch.items() if name != key}]
         target = batch[key or "input_ids"]
     elif isinstance(batch, tuple | list) and len(batch) > 1:
         *inputs, target = batch
     else:
-        raise InputError(f"A batch must be (inputs, target) or a dict with labels. {_OWN_FORWARD}")
+        raise InputError("A batch must be (inputs, target) or a dict with labels.", _OWN_FORWARD)
 
     if hasattr(model, "config") and isinstance(inputs[0], Mapping):
         inputs[0], target = _padded_on_the_right(inputs[0], target, model.config)
@@ -128,9 +130,7 @@ def logits_of(output: Any) -> Tensor:
         output = output[0]
     output = getattr(output, "logits", output)
     if not isinstance(output, Tensor):
-        raise InputError(
-            f"The model returned a {type(output).__name__}, not logits. {_OWN_FORWARD}"
-        )
+        raise InputError(f"The model returned a {type(output).__name__}, not logits.", _OWN_FORWARD)
     return output
 
 
@@ -171,7 +171,7 @@ def _call(model: nn.Module, inputs: list[Any], target: Any) -> Any:
         return model(**known)
     if len(named) == 1:
         return model(*named.values())
-    raise InputError(f"The model takes none of the batch's keys, {list(named)}. {_OWN_FORWARD}")
+    raise InputError(f"The model takes none of the batch's keys, {list(named)}.", _OWN_FORWARD)
 
 
 def _is_causal(model: Any) -> bool:

@@ -11,13 +11,14 @@ from torch.nn import functional
 
 from riskcert.core.arguments import as_interval, check_finite
 from riskcert.core.errors import AssumptionError, InputError
-from riskcert.core.types import REAL_LINE, Bools, Floats, Interval
+from riskcert.core.types import REAL_LINE, Floats, Interval, Ints
 from riskcert.metrics.losses import Loss, as_loss
 from riskcert.metrics.losses.probabilities import Brier, Log, ZeroOne
 from riskcert.torch.batches import IGNORED, as_floats, logits_of
-from riskcert.torch.classes import ClassReader, squeezed
+from riskcert.torch.class_outputs import ClassOutputs, squeezed
 from riskcert.torch.own_loss import OwnLoss, RowLoss
 
+TRIM_REMEDY = "Use `trim=True`, which leaves the worst few rows of the population unproved."
 _ROUNDING = 1e-5  # How far single precision may put a loss outside its range.
 
 
@@ -32,12 +33,13 @@ class CappedLoss:
         loss: str | Loss | RowLoss,
         cap: float | None,
         support: Sequence[float] | None,
+        trim: bool,
     ) -> None:
         self.loss = as_loss(loss) if isinstance(loss, str | Loss) else OwnLoss(loss)
         self.from_logits = isinstance(self.loss, Log | Brier | ZeroOne)
-        self.classes = ClassReader()
+        self.outputs = ClassOutputs()
         self.cap = math.inf if cap is None else cap
-        self.assumptions: list[str] = []
+        self._declared: list[str] = []
         if isinstance(self.loss, Loss):
             if self.loss.target == "none":
                 raise InputError(f"For a loss of your own, pass a function, not {loss!r}.")
@@ -46,37 +48,48 @@ class CappedLoss:
         else:
             name = getattr(loss, "__name__", type(loss).__name__).replace("<lambda>", "loss")
             known = REAL_LINE
+        self.name = name.removesuffix(" loss")
         self.allowed = known & as_interval(support, "`support`")
         if support is not None:
-            self.assumptions.append(f"Every row's loss lies in {self.allowed}, under any merge.")
+            self._declared.append(f"Every row's loss lies in {self.allowed}, under any merge.")
         if cap is not None:
             check_finite(cap, "`cap`")
             if math.isinf(self.allowed.low):
                 self.allowed &= Interval(0.0, math.inf)
-                self.assumptions.append("The loss is never negative.")
+                self._declared.append("The loss is never negative.")
             if not cap > self.allowed.low:
                 raise InputError(
                     f"`cap` must exceed the least loss, {self.allowed.low:g}: {cap!r}."
                 )
         self.range = self.allowed & Interval(-math.inf, self.cap)
-        if not self.range.finite:
+        if not (self.range.finite or trim):
             raise AssumptionError(
                 f"The {name} has no known range, and without one no sample can rule out rare large "
-                "harm. Give `cap`, to certify the loss lowered to at most that value (for log "
-                "loss, cap=5 treats all probabilities below 0.7% alike), or declare its `support`."
-                " Do not take either from this holdout."
+                "harm.",
+                "Give `cap`, to certify the loss lowered to at most that value. For log loss, "
+                "cap=5 treats all probabilities below 0.7% alike. Do not tune it on this holdout.",
+                "Declare a `support` that the loss can never leave.",
+                TRIM_REMEDY,
             )
         self.quantity = "error rate" if name == "zero_one loss" else f"mean {name}"
         if self.cap < self.allowed.high:
             self.quantity += f" capped at {cap:g}"
 
-    def counted(self, target: Any) -> Bools | None:
-        """Which rows have a target that is not skipped, if this loss skips any."""
-        if isinstance(self.loss, OwnLoss):
-            kept = self.loss.kept(target)
-        else:
-            kept = torch.as_tensor(target) != IGNORED if self.from_logits else None
-        return None if kept is None else kept.reshape(len(kept), -1).any(1).cpu().numpy()
+    @property
+    def assumptions(self) -> list[str]:
+        logits = self.from_logits and not self.outputs.probabilities
+        return self._declared + ["The model's outputs are logits."] * logits
+
+    def count_targets(self, target: Any, rows: int) -> Ints:
+        """How many targets each row has, such as tokens, without those that are skipped."""
+        kept = self.loss.kept(target) if isinstance(self.loss, OwnLoss) else None
+        if kept is None and isinstance(target, Tensor):
+            of_tokens = isinstance(self.loss, OwnLoss) and target.ndim > 1
+            if self.from_logits or (of_tokens and not target.is_floating_point()):
+                kept = target != IGNORED
+        if kept is None or kept.shape[:1] != (rows,):
+            return np.ones(rows, np.intp)
+        return kept.reshape(rows, -1).sum(1).cpu().numpy()
 
     def __call__(self, output: Any, target: Any, guided: bool = False) -> Floats:
         """Shape (2, rows): the loss, and a smoother guide for the search, else the loss again.
@@ -90,21 +103,23 @@ class CappedLoss:
             losses, guide = self._classified(logits_of(output), torch.as_tensor(target), guided)
         else:
             losses = _scored(self.loss, as_floats(logits_of(output)), torch.as_tensor(target))
-        slack = _ROUNDING * self.range.magnitude
+        slack = _ROUNDING * (self.range.magnitude if self.range.finite else 1.0)
         outside = (losses < self.allowed.low - slack) | (losses > self.allowed.high + slack)
         if outside.any():
             raise AssumptionError(
                 f"A row's loss is {losses[outside][0]:g}, outside {self.allowed}, so the bound "
-                "would not hold. Declare a `support` that the loss can never leave (its upper end "
-                "may be infinite if there is a `cap`)."
+                "would not hold.",
+                "Declare a `support` that the loss can never leave. Its upper end may be infinite "
+                "if there is a `cap`.",
             )
         losses = np.clip(losses, *self.range)
+        losses = np.where(np.isinf(losses), np.nan, losses)  # Only an uncapped loss can be.
         return np.array([losses, losses if guide is None else guide])
 
     def _classified(
         self, output: Tensor, target: Tensor, guided: bool
     ) -> tuple[Floats, Floats | None]:
-        logits, target = self.classes.read(output, target)
+        logits, target = self.outputs.read(output, target)
         counted = target != IGNORED
         true = target.masked_fill(~counted, 0).unsqueeze(-1)
         logs = functional.log_softmax(logits, -1)

@@ -1,34 +1,29 @@
-"""Measuring each row's loss under a merge, and counting what that costs."""
+"""Measuring each row's loss under a model, and counting what that costs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from torch import nn
 
 from riskcert.core.errors import InputError
-from riskcert.core.types import Bools, Floats, Ints
+from riskcert.core.types import Floats, Ints
 from riskcert.torch.batches import Forward, tensors
 from riskcert.torch.capped_loss import CappedLoss
 from riskcert.torch.holdout import Holdout
-from riskcert.torch.merging import MergeBuilder
 from riskcert.torch.own_loss import OwnLoss
 from riskcert.torch.probe import probe
 from riskcert.torch.running import Report, outputs
-from riskcert.torch.search import Weights
 
 _KEPT_BYTES = 1 << 29
 
 
-class Part:
-    """Some rows of a holdout. Their batches are built only once if they are small.
-
-    Once it has been measured, `counted` says which of the rows have a target.
-    """
+class HoldoutPart:
+    """Some rows of a holdout. Their batches are built only once if they are small."""
 
     def __init__(self, holdout: Holdout, rows: Ints) -> None:
         self.holdout, self.rows = holdout, rows
-        self.counted: Bools = np.ones(len(rows), bool)
         self._kept: list[Any] | None = None
 
     def __iter__(self) -> Iterator[Any]:
@@ -47,55 +42,77 @@ class Part:
         self._kept = kept if 0 < size <= _KEPT_BYTES else None
 
 
+@dataclass(frozen=True)
+class RowLosses:
+    """The `rows` that have a target, with each one's number of `tokens` and its two `values`.
+
+    `values[0]` holds the loss, and `values[1]` a smoother guide for the search.
+    """
+
+    rows: Ints
+    tokens: Ints
+    values: Floats
+
+
 @dataclass
 class LossEvaluator:
-    """`forward_rows` counts every row that has been run through a model."""
+    """Runs models of one architecture. `forward_rows` counts the rows that it has run."""
 
-    bench: MergeBuilder
-    criterion: CappedLoss
+    row_loss: CappedLoss
     forward: Forward
     report: Report
     forward_rows: int = 0
 
-    def inspect(self, holdout: Holdout) -> None:
-        """Learn how to read the model, from a few rows."""
-        own = self.criterion.loss if isinstance(self.criterion.loss, OwnLoss) else None
-        found = probe(self.bench.build(self._base), holdout, self.forward, own)
-        self.criterion.classes.probabilities = found.probabilities
+    def inspect(self, model: nn.Module, holdout: Holdout) -> None:
+        """Learn how to read such a model's outputs, from a few rows."""
+        own = self.row_loss.loss if isinstance(self.row_loss.loss, OwnLoss) else None
+        found = probe(model, holdout, self.forward, own)
+        self.row_loss.outputs.probabilities = found.probabilities
         self.forward_rows += found.forward_rows
 
-    def losses(self, weights: Weights, part: Part, stage: str, guided: bool = False) -> Floats:
-        """The `CappedLoss` of each row of the part that has a target."""
-        found, counted, done, total = [], [], 0, len(part.rows)
-        for output, target in outputs(self.bench.build(weights), part, self.forward):
-            found.append(self.criterion(output, target, guided))
-            if not any(weights) and (rows := self.criterion.counted(target)) is not None:
-                counted.append(rows)
-            done += found[-1].shape[1]
+    def losses(
+        self, model: nn.Module, part: HoldoutPart, stage: str, guided: bool = False
+    ) -> RowLosses:
+        values, counts, done, total = [], [], 0, len(part.rows)
+        for output, target in outputs(model, part, self.forward):
+            values.append(self.row_loss(output, target, guided))
+            counts.append(self.row_loss.count_targets(target, values[-1].shape[1]))
+            done += values[-1].shape[1]
             self.report(stage, done, total)
         if done != total:
             raise InputError(
-                f"{total:,} rows gave {done:,} losses. Each row needs exactly one: do not flatten "
-                "tokens into rows, or drop rows while collating."
+                f"{total:,} rows gave {done:,} losses, but each row needs exactly one.",
+                "Do not flatten tokens into rows, or drop rows while collating.",
             )
         self.forward_rows += total
-        if counted:
-            part.counted = np.concatenate(counted)
-        return np.hstack(found)[:, part.counted]
+        tokens = np.concatenate(counts)
+        return RowLosses(
+            part.rows[tokens > 0], tokens[tokens > 0], np.hstack(values)[:, tokens > 0]
+        )
 
-    def base_losses(self, part: Part, stage: str, guided: bool = False) -> Floats:
-        losses = self.losses(self._base, part, stage, guided)
-        if not losses.size:
-            raise InputError(f"None of {len(part.rows):,} rows has a target: all are skipped.")
-        undefined = np.isnan(losses[0])
-        if undefined.any():
-            row = part.holdout.places[part.rows[part.counted][undefined.argmax()]]
-            raise InputError(
-                f"The base model's loss is NaN on {undefined.sum():,} rows (first: row {row}), so "
-                "there is no risk to compare with. Check those inputs, targets and the precision."
-            )
-        return losses
 
-    @property
-    def _base(self) -> Weights:
-        return (0.0,) * len(self.bench.fine_tunes)
+def check_incumbent(losses: RowLosses, holdout: Holdout, name: str) -> None:
+    if not losses.rows.size:
+        raise InputError("None of the rows has a target: all are skipped.")
+    undefined = np.isnan(losses.values[0])
+    if undefined.any():
+        where = f"row {holdout.places[losses.rows[undefined.argmax()]]}"
+        raise InputError(
+            f"The {name}'s loss is NaN on {undefined.sum():,} rows (first: {where}), so there is "
+            "no risk to compare with.",
+            "Check those inputs and targets, and the model's precision.",
+            where=where,
+        )
+
+
+def aligned(losses: RowLosses, incumbent: RowLosses) -> Floats:
+    """A merge's values, once it is clear that they pair with the incumbent's."""
+    if not all(
+        map(np.array_equal, (losses.rows, losses.tokens), (incumbent.rows, incumbent.tokens))
+    ):
+        raise InputError(
+            "The rows have other targets under a merge than under the incumbent.",
+            "Make the data the same on every pass: mask or crop once, and not while collating.",
+            "If one model predicts the next token and the other does not, pass `forward`.",
+        )
+    return losses.values

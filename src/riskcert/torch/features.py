@@ -35,7 +35,8 @@ def find_layer(model: nn.Module, name: str | None) -> str:
     if not linear or head._forward_hooks or head._forward_pre_hooks:
         raise InputError(
             f"The layer {name!r} has hooks or a forward method of its own, so its output may not "
-            "be weight·input + bias. Fold those into a plain nn.Linear, or use certify_merge."
+            "be weight·input + bias.",
+            "Fold those into a plain nn.Linear, or use certify_merge.",
         )
     return name
 
@@ -70,14 +71,14 @@ def read_features(
         logits = logits_of(output)
         if len(calls) != 1 or not _equal(calls[0][1], logits):
             raise InputError(
-                "The last layer must run once, and its output must be the model's. Name that "
-                "nn.Linear with `layer`, and take off any softmax or sigmoid that follows it."
+                "The last layer must run once, and its output must be the model's.",
+                "Name that nn.Linear with `layer`, and take off any softmax or sigmoid after it.",
             )
         x, _, length = calls.pop()
         if x.numel() != len(x) * head.in_features:
             raise InputError(
-                f"The last layer must see one vector per row, not the shape {tuple(x.shape)}."
-                " For a model that labels tokens, use certify_merge."
+                f"The last layer must see one vector per row, not the shape {tuple(x.shape)}.",
+                "For a model that labels tokens, use certify_merge.",
             )
         X[done : done + len(x), : head.in_features] = as_floats(x).reshape(len(x), -1)
         targets.append(as_floats(torch.as_tensor(target)))

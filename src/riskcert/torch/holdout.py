@@ -25,9 +25,8 @@ from torch.utils.data import (
 )
 
 from riskcert.core.errors import AssumptionError, InputError
-from riskcert.core.types import Ints, Seed
-from riskcert.steps.shuffle import shuffler
-from riskcert.torch.batches import as_tensors, batch_rows, map_tensors, take_rows, tensors
+from riskcert.core.types import Ints
+from riskcert.torch.batches import as_tensors, batch_rows, map_tensors, take_rows
 from riskcert.torch.running import Report
 
 BATCH_SIZE = 128
@@ -54,33 +53,23 @@ class Holdout(ABC):
     def shares_rows_with(self, other: "Holdout") -> bool:
         """Catches the slip of passing rows twice; copies of rows cannot be seen."""
 
-    def shuffler(self, rng: Seed, report: Report) -> np.random.Generator:
-        """Seeded by the rows' values too, so that sorted holdouts are not all dealt alike."""
-        total = 0
-        for number, batch in enumerate(self.batches(np.arange(self.n)), 1):
-            parts = tensors(map_tensors(lambda tensor: tensor.detach().cpu(), batch))
-            dense = (part for part in parts if part.layout is torch.strided)
-            total += sum(int(part.real.float().view(torch.int32).sum()) for part in dense)
-            report("Reading the batches", number, None)
-        return shuffler(rng, *([part] for part in divmod(total % 2**48, 2**24)))
-
     def column(self, values: Any, name: str) -> Any:
         """One value per row, from one per row of the data set."""
         if self.shuffled:
             raise InputError(
-                f"{name} cannot be matched to the rows of a shuffled stream. Pass a plain "
-                "DataLoader, not its iterator, or do not shuffle."
+                f"{name} cannot be matched to the rows of a shuffled stream.",
+                "Pass a plain DataLoader, not its iterator, or do not shuffle.",
             )
         column = np.asarray(values.cpu() if isinstance(values, torch.Tensor) else values)
         if len(column) != self.size:
             raise InputError(
-                f"{name} has {len(column):,} values but the data set has {self.size:,} rows. "
-                "Give one per row, in the data set's own order."
+                f"{name} has {len(column):,} values but the data set has {self.size:,} rows.",
+                "Give one per row, in the data set's own order.",
             )
         return column[self.places]
 
 
-class Indexed(Holdout):
+class IndexedHoldout(Holdout):
     """The distinct rows of a map-style data set that a loader's sampler names.
 
     `columns` are the caller's own arrays, if the data set was copied from them.
@@ -108,7 +97,7 @@ class Indexed(Holdout):
         return iter(_like(loader, batch_sampler=indices))
 
     def shares_rows_with(self, other: Holdout) -> bool:
-        if not isinstance(other, Indexed):
+        if not isinstance(other, IndexedHoldout):
             return False
         return not set(self._rows()).isdisjoint(other._rows())
 
@@ -122,7 +111,7 @@ class Indexed(Holdout):
         return zip(*(_addresses(c, places) for c in self._columns or source.tensors), strict=True)
 
 
-class Stored(Holdout):
+class StreamedHoldout(Holdout):
     """Batches that can be read only in their own order. They are read once and kept in memory."""
 
     assumptions = ("The stream of batches yields each row once.",)
@@ -146,7 +135,7 @@ class Stored(Holdout):
                 yield take_rows(batch, part - start)
 
     def shares_rows_with(self, other: Holdout) -> bool:
-        return isinstance(other, Stored) and other.source is self.source
+        return isinstance(other, StreamedHoldout) and other.source is self.source
 
 
 def as_holdout(data: Any, report: Report, name: str = "data") -> Holdout:
@@ -155,14 +144,14 @@ def as_holdout(data: Any, report: Report, name: str = "data") -> Holdout:
     if isinstance(data, tuple | list) and data and all(hasattr(part, "shape") for part in data):
         if len({len(part) for part in data}) > 1:
             raise InputError(f"The tensors of {name} differ in rows: {[len(p) for p in data]}.")
-        holdout = Indexed(DataLoader(TensorDataset(*as_tensors(data)), BATCH_SIZE), data)
+        holdout = IndexedHoldout(DataLoader(TensorDataset(*as_tensors(data)), BATCH_SIZE), data)
     elif isinstance(data, Dataset):
         holdout = _from_loader(DataLoader(data, BATCH_SIZE), report)
     elif isinstance(data, DataLoader) and type(data).__iter__ is DataLoader.__iter__:
         holdout = _from_loader(data, report)
     elif isinstance(data, Iterable) and not isinstance(data, str | Mapping | torch.Tensor):
         sampler = _fair_sampler(data, name)
-        holdout = Stored(data, data, report)
+        holdout = StreamedHoldout(data, data, report)
         holdout.shuffled = hasattr(sampler, "__len__") and type(sampler) is not SequentialSampler
     else:
         raise InputError(
@@ -181,8 +170,8 @@ def _from_loader(loader: DataLoader[Any], report: Report) -> Holdout:
     elif loader.batch_sampler is None and not isinstance(loader.sampler, BatchSampler):
         batches = _like(loader, sampler=_distinct(loader.sampler).tolist(), batch_size=None)
     else:
-        return Indexed(loader)
-    return Stored(batches, loader.dataset, report)
+        return IndexedHoldout(loader)
+    return StreamedHoldout(batches, loader.dataset, report)
 
 
 def _fair_sampler(stream: Any, name: str) -> Any:
@@ -197,7 +186,8 @@ def _fair_sampler(stream: Any, name: str) -> Any:
     ):
         raise AssumptionError(
             f"{name} repeats or drops rows, and can only be read as a stream, where that cannot be "
-            "undone. Pass a plain DataLoader, not its iterator."
+            "undone.",
+            "Pass a plain DataLoader, not its iterator.",
         )
     return sampler
 
@@ -212,7 +202,8 @@ def _distinct(sampler: Iterable[Any]) -> Ints:
     if isinstance(sampler, WeightedRandomSampler):
         raise AssumptionError(
             "The loader has a WeightedRandomSampler, so its rows are repeated and are not a fair "
-            "sample of the population. Certify on a loader without it."
+            "sample of the population.",
+            "Certify on a loader without it.",
         )
     if isinstance(sampler, RandomSampler) and len(sampler) >= len(sampler.data_source):
         return np.arange(len(sampler.data_source))

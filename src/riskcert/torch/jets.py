@@ -26,11 +26,28 @@ _ROUNDING = 1e-9
 class AutogradLoss(Loss):
     """A smooth loss `function(score, y)` that acts on each entry of two tensors by itself.
 
-    `derivative_bounds[j - 1]` bounds the size of the j-th derivative in the score, for every score
-    and target. The first is the Lipschitz constant; a band of order m needs m + 1 of them, the
-    last being the envelope. `target` is "real", or "sign" for labels that arrive as -1 and +1.
-    `convex` makes steps need fewer rows. Every derivative that is computed is checked against
-    these declarations.
+    It works wherever a named loss of a linear model does. Every derivative that is computed is
+    checked against what you declare.
+
+    Parameters
+    ----------
+    function : callable
+        Maps tensors of scores and targets to a tensor of losses. It must have no kinks.
+    derivative_bounds : sequence of float
+        The greatest size of the first derivative in the score, the second, and so on, over every
+        score and target. A band of order m needs m + 1 of them.
+    target : {"real", "count", "sign"}
+        The kind of target. With "sign", two classes reach `function` as -1 and +1.
+    convex : bool
+        Whether the loss is convex in the score, which makes steps need fewer rows.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from riskcert.torch import AutogradLoss
+    >>> loss = AutogradLoss(lambda score, y: (1 + (score - y) ** 2).sqrt(), (1, 1), convex=True)
+    >>> loss.derivative(np.array([0.0]), np.array([0.75]), order=1)
+    array([0.6])
     """
 
     def __init__(
@@ -80,8 +97,8 @@ class AutogradLoss(Loss):
         if outside.any():
             raise AssumptionError(
                 f"The derivative of order {order} of the loss {self.name!r} reaches "
-                f"{values[outside][0]:g}, outside {allowed}, so no bound would hold. Correct "
-                "`derivative_bounds` or `convex`."
+                f"{values[outside][0]:g}, outside {allowed}, so no bound would hold.",
+                "Correct `derivative_bounds` or `convex`.",
             )
         return values
 
@@ -94,7 +111,8 @@ class AutogradLoss(Loss):
         if values.shape != scores.shape:
             raise InputError(
                 f"The loss must return one value per score, of shape {tuple(scores.shape)}, not "
-                f"{tuple(values.shape)}. Do not take a mean."
+                f"{tuple(values.shape)}.",
+                "Do not take a mean.",
             )
         return values
 
@@ -102,10 +120,29 @@ class AutogradLoss(Loss):
 class AutogradProblem(LocalProblem):
     """A smooth loss `function(theta, *row)` of a flat `theta` and one row of each of `columns`.
 
-    `derivative_bounds[j - 1]` bounds the Frobenius norm of the j-th derivative in `theta`, for
-    every row of the population and everywhere within `radius` of `theta`. A band of order m
-    needs m + 1 of them; for the last, the envelope Γ, the operator norm is enough. One may be
-    infinite where the band is given a moment in its place.
+    Parameters
+    ----------
+    function : callable
+        Maps the parameters and one row to that row's loss.
+    theta : array-like
+        The incumbent's parameters, as a vector.
+    *columns : array-like
+        The holdout, with the rows on the first axis of each.
+    derivative_bounds : sequence of float
+        Bounds on the Frobenius norm of the first derivative in `theta`, the second, and so on, for
+        every row of the population. A band of order m needs m + 1 of them, and for the last the
+        operator norm is enough. One may be infinite where the band is given a moment in its place.
+    radius : float
+        The distance from `theta` within which those bounds hold.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from riskcert.torch import AutogradProblem
+    >>> def wave(theta, x):
+    ...     return torch.sin(x @ theta)
+    >>> AutogradProblem(wave, [0.0, 0.0], torch.eye(2), derivative_bounds=(1, 1)).gradient()
+    array([0.5, 0.5])
     """
 
     smooth = True
@@ -160,7 +197,8 @@ class AutogradProblem(LocalProblem):
         if radius > self.radius * (1 + 1e-7):
             raise AssumptionError(
                 f"The region reaches {radius:g}, but `derivative_bounds` hold only within "
-                f"{self.radius:g} of theta. Choose a smaller region."
+                f"{self.radius:g} of theta.",
+                "Choose a smaller region.",
             )
         jets = np.array([bounds[j - 1] / math.factorial(j) for j in range(1, order + 1)])
         return Limits(jets=jets, envelope=bounds[order], change_slope=bounds[0])

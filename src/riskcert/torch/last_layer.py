@@ -27,9 +27,28 @@ from riskcert.torch.running import Report, check_model, own_randomness, reportin
 from riskcert.torch.saving import refuse_to_save, save_model
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class LastLayerDecision(StepDecision):
-    """`model` is a copy of the network that serves the step; after a retain, an unchanged one."""
+    """A step in a network's last layer, or none.
+
+    It has the attributes of `StepDecision`, and this one.
+
+    Attributes
+    ----------
+    model : torch.nn.Module
+        A copy of the network that serves the step; after a retain, an unchanged one.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from riskcert.torch import certify_last_layer
+    >>> x = torch.randn(1000, 3, generator=torch.Generator().manual_seed(0))
+    >>> model = torch.nn.Sequential(torch.nn.Tanh(), torch.nn.Linear(3, 3))
+    >>> _ = torch.nn.init.zeros_(model[1].weight)
+    >>> decision = certify_last_layer(model, (x, x.argmax(1)), rng=0)
+    >>> decision.step.shape, decision.model(x).shape
+    ((4, 3), torch.Size([1000, 3]))
+    """
 
     model: nn.Module
 
@@ -55,12 +74,44 @@ def last_layer_problem(
 ) -> LinearProblem:
     """The last layer as a problem for `riskcert.band` and `safe_step`, from one forward pass.
 
-    X holds the layer's inputs and, if it has a bias, a column of ones. `theta` is its weight,
-    transposed, with the bias as the last row; for one output it is a vector.
+    Parameters
+    ----------
+    model : torch.nn.Module
+        The network. It is never changed.
+    data : DataLoader, Dataset, (inputs, targets), or iterable of batches
+        The holdout.
+    loss : str or Loss
+        A loss of the layer's outputs.
+    layer : str, optional
+        The name of the `nn.Linear` whose output is the model's. The default is the last one.
+    norm_bound : float, optional
+        A length that the layer's input never exceeds in the population. It is derived where that
+        input comes straight from a Tanh, Sigmoid or LayerNorm module.
+    target_range : (float, float), optional
+        A range that the target never leaves.
+    groups : array-like, optional
+        The sampling unit of each row of the data set, where rows are not independent.
+    forward : callable
+        Maps (model, batch) to (output, target), for batches of another shape.
+    progress : bool or callable
+        Report long work on standard error, or to a function of (stage, done, total).
 
-    `layer` names the `nn.Linear` whose output is the model's; by default it is the last one.
-    `norm_bound` bounds the length of its input for every row of the population. It is derived
-    where that input comes straight from a Tanh, Sigmoid or LayerNorm module.
+    Returns
+    -------
+    LinearProblem
+        `X` holds the layer's inputs and, if it has a bias, a column of ones. `theta` is its
+        weight, transposed, with the bias as the last row; for one output it is a vector.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from riskcert.torch import last_layer_problem
+    >>> x = torch.randn(1000, 3, generator=torch.Generator().manual_seed(0))
+    >>> model = torch.nn.Sequential(torch.nn.Tanh(), torch.nn.Linear(3, 3))
+    >>> _ = torch.nn.init.zeros_(model[1].weight)
+    >>> problem = last_layer_problem(model, (x, x.argmax(1)))
+    >>> problem.X.shape, round(problem.norm_bound, 2)
+    ((1000, 4), 2.0)
     """
     check_model(model)
     loss, network = as_loss(loss), private_copy(model).eval()
@@ -104,17 +155,47 @@ def certify_last_layer(
     margin: float = 0.0,
     guard: bool = False,
     method: str = "auto",
-    rng: Seed = 0,
+    rng: Seed = None,
     layer: str | None = None,
     **options: Any,
 ) -> LastLayerDecision:
-    """`riskcert.safe_step` on the last layer, within a `region` or a ball of that radius.
+    """Take a step in the last layer that is proved to lower the risk, as `riskcert.safe_step` does.
 
-    `options` are those of `last_layer_problem`. With `guard` no `norm_bound` is needed, and the
-    returned model keeps the old layer for inputs unlike the holdout's. `model` is never changed.
+    With probability at least 1 - alpha, the change in population risk is at most `upper`, up to
+    single-precision rounding in the layer. This assumes that the rows, or groups, are independent
+    draws, and that the network was trained without them.
 
-    Guarantee: P(true change <= upper) >= 1 - alpha, up to single-precision rounding in the layer.
-    Assumed: rows (or groups) are i.i.d., and the network was trained without them.
+    Parameters
+    ----------
+    model, data, loss, layer, **options
+        As in `last_layer_problem`. The model is never changed.
+    region : Region or float
+        The steps that are allowed, or the radius of a ball of them.
+    alpha : float
+        The probability that the guarantee fails.
+    margin : float
+        The gain to prove.
+    guard : bool
+        Keep the old layer for inputs unlike the holdout's, so that no `norm_bound` is needed.
+    method : str
+        The proof, as in `riskcert.safe_step`.
+    rng : int or numpy.random.Generator, optional
+        Seeds the shuffle of the rows. The default is a fresh seed, kept in `decision.seed`.
+
+    Returns
+    -------
+    LastLayerDecision
+        Its `model` serves exactly what was certified.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from riskcert.torch import certify_last_layer
+    >>> x = torch.randn(1000, 3, generator=torch.Generator().manual_seed(0))
+    >>> model = torch.nn.Sequential(torch.nn.Tanh(), torch.nn.Linear(3, 3))
+    >>> _ = torch.nn.init.zeros_(model[1].weight)
+    >>> certify_last_layer(model, (x, x.argmax(1)), rng=0).released
+    True
     """
     region = region if isinstance(region, Region) else Ball(region)
     problem = last_layer_problem(model, data, loss, layer=layer, **options)

@@ -26,10 +26,11 @@ class MergeBuilder:
     """
 
     def __init__(self, base: nn.Module, fine_tunes: dict[str, Any], incumbent: Any) -> None:
-        check_model(base)
         labelled = {f"the fine-tune {name!r}": given for name, given in fine_tunes.items()}
         check_class_names({"the base model": base, "the incumbent": incumbent} | labelled)
         self.notes: list[str] = []
+        if incumbent is base and any(wraps(given, base) for given in labelled.values()):
+            incumbent = None
         for label, given in [*labelled.items(), ("the incumbent", incumbent)]:
             alone = given is base and len(labelled) == 1 and given is not incumbent
             if holds_adapter(base) and (alone or wraps(given, base)):

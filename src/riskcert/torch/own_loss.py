@@ -13,7 +13,7 @@ from torch import Tensor
 from riskcert.core.errors import InputError
 from riskcert.core.types import Floats
 from riskcert.torch.batches import IGNORED, as_floats, tensors
-from riskcert.torch.classes import squeezed
+from riskcert.torch.class_outputs import squeezed
 
 RowLoss = Callable[[Any, Any], Tensor]
 """Maps an output and a target to one loss per row."""
@@ -48,13 +48,14 @@ class OwnLoss:
                 target = target.reshape(output.shape).to(output.dtype)  # Else they may broadcast.
         values = as_floats(torch.as_tensor(self._function(output, target)))
         if not values.ndim:
-            raise InputError("The loss must return one value per row. Use reduction='none'.")
+            raise InputError("The loss must return one value per row.", "Use reduction='none'.")
         rows = len(values)
         shapes = {tuple(getattr(part, "shape", ())) for part in (output, target)}
         if rows > 1 and values.shape == (rows, rows) and shapes == {(rows,), (rows, 1)}:
             raise InputError(
                 f"The loss broadcast shapes {(rows, 1)} and {(rows,)}, comparing each output with "
-                "every target. Give the output and the target one shape."
+                "every target.",
+                "Give the output and the target one shape.",
             )
         counted = np.ones(values.shape, bool)
         if isinstance(target, Tensor) and target.shape == values.shape:

@@ -54,13 +54,15 @@ def probe(
     if _differ(as_floats(first[:half]), as_floats(second[:half]), tolerance):
         raise AssumptionError(
             "The model's output for a row depends on the other rows of its batch, so the rows "
-            "are not independent. Look for a missing batch_first=True, or for a mean, softmax or "
-            "normalisation over the first axis."
+            "are not independent.",
+            "Look for a missing batch_first=True, or for a mean, softmax or normalisation over "
+            "the first axis.",
         )
     if loss and _differ(loss(output, target)[:half], loss(again, retarget)[:half], tolerance):
         raise AssumptionError(
             "The loss of a row depends on the other rows of its batch. Shapes (rows, 1) and "
-            "(rows,) do that, by comparing each output with every target: give them one shape."
+            "(rows,) do that, by comparing each output with every target.",
+            "Give them one shape.",
         )
     return Probe(probabilities, 2 * count)
 

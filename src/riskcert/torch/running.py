@@ -43,12 +43,14 @@ def check_model(model: nn.Module) -> None:
         if isinstance(module, nn.modules.batchnorm._BatchNorm) and module.running_mean is None:
             raise AssumptionError(
                 f"The layer {name!r} normalises by each batch even in evaluation mode, so rows are "
-                "not independent. Give it running statistics, or use another normalisation."
+                "not independent.",
+                "Give it running statistics, or use another normalisation.",
             )
         if isinstance(vars(module).get("forward"), FunctionType):
             raise InputError(
                 f"The `forward` of {name or 'the model'} was replaced by a function, so a copy "
-                "would still run the original's weights. Pass the model without that wrapper."
+                "would still run the original's weights.",
+                "Pass the model without that wrapper.",
             )
 
 
@@ -67,5 +69,6 @@ def outputs(model: nn.Module, batches: Iterable[Any], forward: Forward) -> Itera
         if now.shape != value.shape or ((now != value) & (value == value)).any():
             raise AssumptionError(
                 f"Running the model changed its buffer {name!r} even in evaluation mode, so the "
-                "rows did not all meet one model. Freeze that layer."
+                "rows did not all meet one model.",
+                "Freeze that layer.",
             )

@@ -30,6 +30,7 @@ class MergeSearch:
     """`changes` gives each search unit's change in the loss and in its guide: shape (2, units).
 
     The chosen merge will face `certifying` units at level `alpha`, with changes up to `width`.
+    That is None under trimming, where only the changes that are seen count.
     """
 
     changes: Callable[[Weights], Floats]
@@ -38,7 +39,7 @@ class MergeSearch:
     scales: Sequence[float]
     certifying: int
     alpha: float
-    width: float
+    width: float | None
     tried: dict[Weights, Floats] = field(default_factory=dict)
 
     def run(self) -> Weights:
@@ -87,7 +88,8 @@ class MergeSearch:
         mean, deviation = self._mean(weights), float(self._seen(weights)[1].std())
         if math.isinf(mean):
             return mean
-        radius = rough_radius(deviation, self.width - mean, self.certifying, self.alpha)
+        highest = self._seen(weights)[1].max() if self.width is None else self.width
+        radius = rough_radius(deviation, highest - mean, self.certifying, self.alpha)
         return mean + radius + _LUCK * deviation / math.sqrt(self.certifying)
 
     def _beats(self, one: Weights, other: Weights, errors: float = _CLEAR, row: int = 1) -> bool:

@@ -80,6 +80,7 @@ def _draw_whiskers(axes: Axes, title: str, whiskers: Sequence[Whisker], threshol
     widths = (upper - lower)[np.isfinite(upper - lower)]
     reach = 4 * float(np.median(widths)) if widths.size else 1.0
     seen = np.append(np.clip(bounds, estimate - reach, estimate + reach), [0.0, threshold])
+    seen = seen[np.isfinite(seen)]  # An update whose metric is undefined has only its name.
     pad = 0.04 * float(np.ptp(seen)) or 1.0
     left, right = seen.min() - pad, seen.max() + pad
     colours = np.where(upper <= threshold, BETTER, np.where(lower > 0, WORSE, NEUTRAL)).tolist()

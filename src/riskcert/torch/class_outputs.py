@@ -9,7 +9,7 @@ from riskcert.torch.batches import IGNORED
 _TELLING_ROWS = 30
 
 
-class ClassReader:
+class ClassOutputs:
     """Reads every batch in one way, and notes the signs that it is the wrong one."""
 
     def __init__(self) -> None:
@@ -41,8 +41,8 @@ class ClassReader:
         if bad.any():
             raise InputError(
                 f"The model has {classes} classes, so targets must be 0 to {classes - 1} (or "
-                f"{IGNORED} to skip one), not {target[bad][0].item():g}. For a regression, name "
-                "its `loss`."
+                f"{IGNORED} to skip one), not {target[bad][0].item():g}.",
+                "For a regression, name its `loss`.",
             )
         return logits, indices
 
@@ -53,13 +53,15 @@ class ClassReader:
         if self._one_hot:
             raise InputError(
                 "The targets are one-hot, and would be read as one yes-or-no question for each "
-                "class. Give class indices: targets.argmax(1)."
+                "class.",
+                "Give class indices: targets.argmax(1).",
             )
         if self._squashed and self._varied and not self.probabilities:
             raise InputError(
                 "Every output looks like a probability, but does not come straight from a softmax "
-                "or a sigmoid, so it would be read as a logit. Return logits from `forward` "
-                "(p.log(), or p.logit() for one output), or pass a function as the `loss`."
+                "or a sigmoid, so it would be read as a logit.",
+                "Return logits from `forward`: p.log(), or p.logit() for one output.",
+                "Pass a function as the `loss`.",
             )
 
     def _classes_last(self, values: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
@@ -75,7 +77,8 @@ class ClassReader:
         if self._axis not in fitting:
             raise InputError(
                 f"The classes seemed to be on axis {self._axis} of the logits, but a batch has the "
-                f"shape {shape} for targets of {wanted}. Put the classes last, with `forward`."
+                f"shape {shape} for targets of {wanted}.",
+                "Put the classes last, with `forward`.",
             )
         return values.movedim(self._axis, -1), target
 
