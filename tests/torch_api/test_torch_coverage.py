@@ -113,3 +113,18 @@ def test_rare_large_harm_is_not_released():
         drawn = rng.integers(ITEMS, size=300)
         found = certify_merge(base, tune, (X[drawn], 0 * drawn), "absolute", cap=1)
         assert not found.released
+
+
+@pytest.mark.parametrize("average", ["tokens", "rows"])
+def test_the_average_over_tokens_is_covered_only_when_it_is_asked_for(average):
+    """The fine-tune mends the one token of short rows, and spoils the 20 of the rare long ones."""
+    base = nn.Embedding.from_pretrained(torch.tensor([[-1.0, 1.0], [1.0, -1.0]]))
+    tune, share = nn.Embedding.from_pretrained(-base.weight), 0.05
+    truth = (20 * share - (1 - share)) / (20 * share + 1 - share)
+    options = {"average": "tokens", "max_tokens": 20} if average == "tokens" else {}
+    rng, count = np.random.default_rng(0), 0
+    for _ in range(80):
+        long = torch.tensor(rng.random((60, 1)) < share)
+        data = long.long().expand(60, 20), torch.where(long | (torch.arange(20) == 0), 0, -100)
+        count += truth > certify_merge(base, tune, data, weights=[1], alpha=ALPHA, **options).upper
+    (assert_covers if average == "tokens" else assert_caught)(count, 80, ALPHA)

@@ -15,6 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 TOKENS = torch.randint(1, 8, (6, 7), generator=torch.Generator().manual_seed(0))
 DATA = [{"input_ids": TOKENS}]
+SIZES = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1, "num_hidden_layers": 2}
 SHARED = {"vocab_size": 8, "bos_token_id": 0, "eos_token_id": 0, "initializer_range": 0.3}
 
 
@@ -26,8 +27,7 @@ def gpt2(kind="GPT2LMHeadModel"):
 
 
 def llama():
-    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1}
-    config = transformers.LlamaConfig(num_hidden_layers=2, **sizes, **SHARED)
+    config = transformers.LlamaConfig(**SIZES, **SHARED)
     return transformers.LlamaForCausalLM(config).eval()
 
 
@@ -119,6 +119,30 @@ def test_an_adapter_on_a_convolution(axes, tmp_path):
     model.save_pretrained(tmp_path)
     for form in model, tmp_path:
         torch.testing.assert_close(whole(base, form, (x, TOKENS[:, 0] % 2)).model(x), model(x))
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("BertForSequenceClassification", {"task_type": "SEQ_CLS", "bias": "all"}),
+        ("BertForMaskedLM", {"bias": "all", "target_modules": ["word_embeddings"]}),
+        ("BertForMaskedLM", {"modules_to_save": ["cls"]}),
+    ],
+)
+def test_trained_heads_and_biases_of_bert(kind, settings, tmp_path):
+    base = getattr(transformers, kind)(transformers.BertConfig(**SIZES, **SHARED)).eval()
+    settings = {"task_type": None, "target_modules": ["query"]} | settings
+    model = adapted(jittered(base, 0, size=0), **settings)
+    model.save_pretrained(tmp_path / "adapter")
+    data = [{"input_ids": TOKENS, "labels": TOKENS if "LM" in kind else TOKENS[:, 0] % 2}]
+    for form in model, tmp_path / "adapter":
+        whole(base, form, data).save(tmp_path / "merged")
+        assert_same_logits(type(base).from_pretrained(tmp_path / "merged"), model)
+
+
+def test_a_bias_that_the_base_has_no_place_for_stops():
+    with pytest.raises(rc.InputError, match="new bias"):
+        whole(llama(), adapted(llama(), target_modules=["q_proj"], lora_bias=True))
 
 
 def test_other_kinds_of_adapter_stop(tmp_path):

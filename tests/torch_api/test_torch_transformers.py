@@ -123,6 +123,13 @@ def test_models_that_are_saved_under_other_names_load_and_save(name, config, bat
     assert {path.name for path in tmp_path.iterdir()} == {"tune", "v1.2"}
 
 
+def test_a_saved_incumbent_keeps_its_own_architecture(tmp_path):
+    served, base = build("GPT2LMHeadModel", **GPT2), build("GPTNeoXForCausalLM", **BERT)
+    served.save_pretrained(tmp_path)
+    one, other = (whole(base, jittered(base, 1), INPUTS, incumbent=m) for m in (served, tmp_path))
+    assert one.incumbent_risk == other.incumbent_risk != whole(base, base, INPUTS).incumbent_risk
+
+
 def test_a_folder_of_another_architecture_stops(tmp_path):
     build("GPT2LMHeadModel", **GPT2).save_pretrained(tmp_path)
     with pytest.raises(rc.InputError, match="lacks"):

@@ -11,7 +11,7 @@ from typing import Any
 from torch import nn
 
 from riskcert.core.errors import InputError
-from riskcert.torch.copies import private_copy, replace_module, untie
+from riskcert.torch.copies import forget_ties, private_copy, replace_module, untie
 
 # These have no effect on a trained adapter in evaluation mode, or show in its tensors' names.
 _INERT = {
@@ -103,20 +103,25 @@ def _plain_copy(model: nn.Module, label: str, fold: bool) -> nn.Module:
 
     plain: Any = private_copy(model)
     plain = plain.get_base_model() if hasattr(plain, "get_base_model") else plain
+    head = plain.get_output_embeddings() if hasattr(plain, "get_output_embeddings") else None
+    was_tied = _is_tied(plain, getattr(head, "original_module", head))
     layer: Any
     for name, wrapper in list(plain.named_modules()):
         if isinstance(wrapper, ModulesToSaveWrapper):
             active = [key for key in wrapper.active_adapters if key in wrapper.modules_to_save]
             used = fold and active and not wrapper.disable_adapters
             layer = wrapper.modules_to_save[active[0]] if used else wrapper.original_module
-            if used and _is_tied(plain, wrapper.original_module):
-                untie(plain, wrapper.original_module, "weight")
         elif isinstance(wrapper, BaseTunerLayer):
             layer = wrapper.get_base_layer()
             if type(wrapper).__name__ not in _LAYERS or not layer.weight.is_floating_point():
                 raise InputError(
                     f"In {label}, the adapter of {name!r} is on a {type(layer).__name__}, which "
                     "cannot be merged.",
+                    _GATE_IT,
+                )
+            if fold and any(vars(wrapper)["lora_bias"].values()) and layer.bias is None:
+                raise InputError(
+                    f"In {label}, the adapter gives {name!r} a new bias, so it cannot be merged.",
                     _GATE_IT,
                 )
             if not fold or wrapper.disable_adapters:
@@ -129,12 +134,14 @@ def _plain_copy(model: nn.Module, label: str, fold: bool) -> nn.Module:
         else:
             continue
         replace_module(plain, wrapper, layer)
+    if was_tied and not _is_tied(plain, plain.get_output_embeddings()):
+        forget_ties(plain)
     for module in plain.modules():  # Else save_pretrained would look for an adapter to save.
         vars(module).pop("peft_config", None)
         vars(module).pop("_hf_peft_config_loaded", None)
     return plain
 
 
-def _is_tied(model: nn.Module, layer: nn.Module) -> bool:
+def _is_tied(model: nn.Module, layer: Any) -> bool:
     weight = getattr(layer, "weight", None)
     return sum(p is weight for _, p in model.named_parameters(remove_duplicate=False)) > 1

@@ -61,10 +61,18 @@ def untie(model: Any, layer: nn.Module, name: str) -> None:
             "so it cannot be merged as a change to the model's weights.",
             "Compute each row's loss under both models, and compare them with riskcert.gate.",
         )
-    setattr(layer, name, nn.Parameter(shared.detach().clone(), shared.requires_grad))
-    for config in (getattr(module, "config", None) for module in model.modules()):
-        if getattr(config, "tie_word_embeddings", False):
-            config.tie_word_embeddings = False  # type: ignore[union-attr]
+    setattr(layer, name, copy.deepcopy(shared))
+    forget_ties(model)
+
+
+def forget_ties(model: Any) -> None:
+    """Keep a Hugging Face model's head from being tied to anything again when it is loaded."""
+    for module in model.modules():
+        if getattr(getattr(module, "config", None), "tie_word_embeddings", False):
+            module.config.tie_word_embeddings = False
+            head = module.get_output_embeddings() if hasattr(module, "config_class") else None
+            if head is not None and getattr(head, "bias", None) is not None:
+                head.bias = copy.deepcopy(head.bias)
 
 
 def _has(module: nn.Module, parameter: Tensor) -> bool:

@@ -17,6 +17,7 @@ from riskcert.torch.adapters import check_saved_settings, holds_adapter, with_ad
 from riskcert.torch.fine_tunes import Delta, Lora, Source, plain_name, read_tensors, saved_config
 
 _FACTOR = re.compile(r"(.+)\.lora_(embedding_)?([AB])(?:\.default)?(\.bias)?(?:\.weight)?")
+_PEFT_WRAPPERS = re.compile(r"\.(base_layer|modules_to_save(\.default)?)\.")
 
 
 @dataclass
@@ -118,8 +119,8 @@ class Layout:
             if found := _FACTOR.fullmatch(key):
                 part = "bias" if found[4] else found[3]
                 layers.setdefault((found[1], bool(found[2])), {})[part] = tensor
-            else:
-                others[key.replace(".base_layer.", ".")] = tensor
+            elif ".original_module." not in key:  # PEFT runs its trained copy of that module.
+                others[_PEFT_WRAPPERS.sub(".", key)] = tensor
         if not layers:
             raise InputError(f"{label} has no tensors named like NAME.lora_A.weight.")
         # PEFT trains copies of these modules, which are tied to nothing.

@@ -59,9 +59,9 @@ class MergeBuilder:
         if incumbent is None:
             return self._given_base
         if isinstance(incumbent, str) and incumbent in fine_tunes:
-            if not isinstance(fine_tunes[incumbent], nn.Module):
-                return self.fine_tunes[list(fine_tunes).index(incumbent)]
             incumbent = fine_tunes[incumbent]
+        if hasattr(self._base, "config_class") and saved_config(incumbent, "config.json"):
+            incumbent = _loaded(incumbent, self._base)
         if isinstance(incumbent, nn.Module):
             check_model(incumbent)
             return incumbent
@@ -103,6 +103,24 @@ class MergeBuilder:
             if changing := [(weight, tune) for weight, tune in mixed if tune.changes(name)]:
                 state[name].copy_(_merged(name, base, changing))
         return model.eval()
+
+
+def _loaded(folder: str | os.PathLike[str], base: Any) -> nn.Module:
+    """A saved incumbent keeps its own configuration and precision, as it does in service."""
+    import transformers
+
+    [name, *_] = saved_config(folder, "config.json").get("architectures") or [""]
+    kind = type(base) if name in ("", type(base).__name__) else getattr(transformers, name, None)
+    remedy = "Load the model as it is served, and pass that as `incumbent`."
+    if kind is None or not os.path.isdir(folder):
+        raise InputError(f"Cannot load the incumbent, a {name}, from {folder}.", remedy)
+    try:
+        model, info = kind.from_pretrained(folder, dtype="auto", output_loading_info=True)
+    except OSError as error:
+        raise InputError(f"Cannot load the incumbent from {folder} ({error}).", remedy) from None
+    if info["missing_keys"]:
+        raise InputError(f"The incumbent in {folder} lacks {min(info['missing_keys'])!r}.", remedy)
+    return model.to(base.device)
 
 
 def _merged(name: str, base: Tensor, parts: Sequence[tuple[float, FineTune]]) -> Tensor:
