@@ -27,8 +27,9 @@ GATES = {
     "log, blend": ["--loss", "log", "--blend"],
 }
 PASS = (
-    "import sys, polars as pl; pl.scan_parquet(sys.argv[1])"
-    ".select(pl.col('y', 'old', 'new').sum()).collect(engine='streaming')"
+    "import sys, polars as pl;"
+    "scan = pl.scan_csv if sys.argv[1].endswith('.csv') else pl.scan_parquet;"
+    "scan(sys.argv[1]).select(pl.col('y', 'old', 'new').sum()).collect(engine='streaming')"
 )
 # A child inherits its parent's peak memory, so a small process in between starts and measures it.
 MEASURE = (
@@ -45,27 +46,37 @@ class Cost(NamedTuple):
     output: str
 
 
-def holdout(rows: int, start: int = 0) -> pl.DataFrame:
-    rng = np.random.default_rng(start)
+def population(data: Path | None) -> pl.DataFrame:
+    """The predictions of real boosted trees, which tie; or else smooth, synthetic ones."""
+    if data is not None:
+        real = pl.read_parquet(data / "credit_default_predictions.parquet")
+        return real.select("y", old="incumbent", new="retrained", region="education")
+    rng, rows = np.random.default_rng(0), 10**6
     truth = rng.uniform(0.15, 0.85, rows)
     return pl.DataFrame(
         {
-            "id": np.arange(start, start + rows),
             "y": (rng.random(rows) < truth).astype(np.int8),
             "old": truth + rng.uniform(-0.14, 0.14, rows),
             "new": truth + rng.uniform(-0.1, 0.1, rows),
-            "user": rng.integers(0, 10**7, rows),
             "region": pl.Series(["north", "south", "east", "west"])[rng.integers(0, 4, rows)],
         }
     )
 
 
-def write(path: Path, rows: int) -> None:
-    """One Parquet file, made a million rows at a time."""
+def holdout(people: pl.DataFrame, rows: int, start: int = 0, users: int = 10**7) -> pl.DataFrame:
+    """Rows drawn with replacement. Ids and users come in no order."""
+    rng = np.random.default_rng(start)
+    ids = np.arange(start, start + rows) * 48_271 % (2**31 - 1)
+    drawn = people[rng.integers(0, len(people), rows)]
+    return drawn.with_columns(row=ids, user=rng.integers(0, users, rows))
+
+
+def write(path: Path, people: pl.DataFrame, rows: int) -> None:
+    """One file with ten rows for each user, made a million rows at a time."""
     step = 10**6
-    parts = (holdout(min(step, rows - start), start) for start in range(0, rows, step))
-    source = pl.io.plugins.register_io_source(lambda *_: parts, schema=holdout(1).schema)
-    source.sink_parquet(path)
+    parts = (holdout(people, min(step, rows - at), at, rows // 10) for at in range(0, rows, step))
+    source = pl.io.plugins.register_io_source(lambda *_: parts, schema=holdout(people, 1).schema)
+    source.sink_csv(path) if path.suffix == ".csv" else source.sink_parquet(path)
 
 
 def cost(*command: object, repeats: int = 1) -> Cost:
@@ -83,8 +94,8 @@ def cost(*command: object, repeats: int = 1) -> Cost:
     return min(runs)
 
 
-def start_up(folder: Path, repeats: int) -> None:
-    frame = holdout(30_000)
+def start_up(folder: Path, people: pl.DataFrame, repeats: int) -> None:
+    frame = holdout(people, 30_000)
     files = {
         "parquet": frame.write_parquet,
         "csv": frame.write_csv,
@@ -101,28 +112,35 @@ def start_up(folder: Path, repeats: int) -> None:
     print_table("`riskcert gate --loss log --blend` on 30,000 rows", header, lines)
 
 
-def out_of_core(path: Path, rows: int, repeats: int) -> None:
+def compare(path: Path, title: str, jobs: dict[str, tuple[list[Any], str]], repeats: int) -> None:
+    """Each job's command beside one pass of Polars over the same file, with its target."""
     base = cost(sys.executable, "-c", PASS, path, repeats=3)
-    release, brier = path.with_name("release.json"), ["gate", path, *MODELS, *GATES["brier"]]
-    jobs = {f"gate, {name}": ["gate", path, *MODELS, *flags] for name, flags in GATES.items()}
-    more = {
-        "gate, log, blend, --out": [*jobs["gate, log, blend"], "--out", release],
-        "gate, brier, --slice": [*brier, "--slice", "region"],
-        "gate, brier, --id": [*brier, "--id", "id"],
-        "gate, brier, --group": [*brier, "--group", "user"],
-        "apply": ["apply", release, path, "--out", path.with_name("served.parquet")],
-    }
 
     def line(name: str, took: Cost, target: str) -> list[str]:
         ratios = [f"{took.wall / base.wall:.1f}×", f"{took.cpu / base.cpu:.1f}×"]
         return [name, duration(took.wall), *ratios, f"{took.megabytes:,.0f} MB", target]
 
     lines = [line("one Polars streaming pass", base, "")]
-    for name, job in (jobs | more).items():
-        took = cost(*COMMAND, *job, repeats=repeats if name in jobs else 1)
-        lines.append(line(name, took, "≤ 4×, < 1 GB" if name in jobs else "< 1 GB"))
-    header = ["Process", "Time", "Ratio", "CPU ratio", "Peak memory", "Target"]
-    print_table(f"{rows:,} rows of Parquet", header, lines)
+    for name, (job, target) in jobs.items():
+        lines.append(line(name, cost(*COMMAND, *job, repeats=repeats), target))
+    print_table(title, ["Process", "Time", "Ratio", "CPU ratio", "Peak memory", "Target"], lines)
+
+
+def out_of_core(path: Path, rows: int, repeats: int) -> None:
+    gates = {name: ["gate", path, *MODELS, *flags] for name, flags in GATES.items()}
+    release, brier = path.with_name("release.json"), gates["brier"]
+    jobs = {
+        "gate, brier": (brier, "≤ 4×"),
+        "gate, zero_one": (gates["zero_one"], "≤ 4×"),
+        "gate, log, guard": (gates["log, guard"], "≤ 3×"),
+        "gate, log, blend": (gates["log, blend"], "≤ 4×"),
+        "gate, log, blend, --out": ([*gates["log, blend"], "--out", release], ""),
+        "gate, brier, --slice": ([*brier, "--slice", "region"], "≤ 4×"),
+        "gate, brier, --id": ([*brier, "--id", "row"], "≤ 6×"),
+        "gate, brier, --group": ([*brier, "--group", "user", "--average", "groups"], "≤ 8×"),
+        "apply": (["apply", release, path, "--out", path.with_name("served.parquet")], ""),
+    }
+    compare(path, f"{rows:,} rows of Parquet, each job in under 1 GB", jobs, repeats)
 
 
 def processor_times(cluster: Any) -> np.ndarray:
@@ -158,10 +176,14 @@ def on_dask(path: Path, rows: int) -> None:
 
 def run(data: Path | None, quick: bool) -> None:
     """The full run writes files of several gigabytes under TMPDIR; leave 15 GB free."""
-    rows = 2 * 10**6 if quick else 10**8
+    rows, people = 2 * 10**6 if quick else 10**8, population(data)
+    print(f"\nRows are drawn from {'credit_default' if data else 'synthetic'} predictions.")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        start_up(folder, 2 if quick else 7)
-        write(path := folder / "large.parquet", rows)
+        start_up(folder, people, 2 if quick else 7)
+        write(path := folder / "large.csv", people, rows // 10)
+        gate = ["gate", path, *MODELS, *GATES["brier"]]
+        compare(path, f"{rows // 10:,} rows of CSV", {"gate, brier": (gate, "≤ 2.5×")}, 3)
+        write(path := folder / "large.parquet", people, rows)
         out_of_core(path, rows, 1 if quick else 2)
         on_dask(path, rows)

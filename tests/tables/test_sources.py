@@ -127,6 +127,23 @@ def test_no_group_is_split_and_no_row_is_lost(name):
     assert sum(len(piece.read(["0#"])) for piece in again) == 60
 
 
+@pytest.mark.usefixtures("_either_size")
+@pytest.mark.parametrize("name", ["f.parquet", "f.csv"])
+def test_a_group_is_whole_whatever_the_size_of_its_neighbours(name):
+    users = [*range(-8, 8)] * 2 + [k if k % 2 else 10**12 for k in range(-8, 8)] * 2
+    frame = pl.DataFrame({"user": users})
+    frame.write_csv(name) if name == "f.csv" else frame.write_parquet(name)
+    found = chunks(open_table([name], [], group="user"), group="user")
+    assert sum(chunk.groups.max() + 1 for chunk in found) == len(set(users))
+
+
+def test_repetitive_text_in_a_large_file_has_one_spelling():
+    pl.DataFrame({"g": ["b", "a", " a"] * CHUNK_ROWS}).write_parquet("f.parquet")
+    table = open_table(["f.parquet"], ["g"])
+    assert labels(table, "g") == ["b", "a", "a"] * CHUNK_ROWS
+    assert sum(chunk.groups.max() + 1 for chunk in chunks(table, group="g")) == 2
+
+
 def test_chunks_stay_small_unless_a_group_is_large(monkeypatch):
     monkeypatch.setattr(store, "BUCKET_CELLS", CHUNK_ROWS)
     n = 3 * CHUNK_ROWS

@@ -12,7 +12,9 @@ import numpy as np
 A = TypeVar("A")
 B = TypeVar("B")
 
-WORKERS = min(os.cpu_count() or 1, 8)
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+WORKERS = min(_CORES or 1, 8)
+"""The threads of a pass: one for each core that this process may use."""
 
 
 def keep_freed_memory() -> None:

@@ -14,6 +14,7 @@ from riskcert.data.labels import factorize
 from riskcert.data.parallel import keep_freed_memory
 from riskcert.data.table import CHUNK_ROWS, Chunk, Labels, Request
 from riskcert.io.tables.base import Piece
+from riskcert.io.tables.columns import categories, is_text
 from riskcert.io.tables.source import Places
 
 T = TypeVar("T")
@@ -87,12 +88,17 @@ def _cuts(frame: pl.DataFrame) -> list[int]:
 
 
 def _groups(cells: pl.Series) -> Ints:
-    return np.subtract(cells.rank("dense").to_numpy(), 1, dtype=np.intp)
+    if cells.dtype == pl.String:
+        return np.subtract(cells.rank("dense").to_numpy(), 1, dtype=np.intp)
+    return np.unique(cells.to_numpy(), return_inverse=True)[1]
 
 
 def _labels(cells: pl.Series) -> Labels:
-    if cells.dtype != pl.String:
+    if not is_text(cells.dtype):
         return factorize(cells.to_numpy(), cells.name)
+    cells = categories(cells)
     levels = cells.unique().sort()
-    codes = cells.cast(pl.Enum(levels)).to_physical().to_numpy().astype(np.intp)
-    return Labels(codes, tuple(levels))
+    numbers = levels.to_physical().to_numpy()
+    codes = np.zeros(numbers.max() + 1, np.intp)
+    codes[numbers] = np.arange(len(levels))
+    return Labels(codes.take(cells.to_physical().to_numpy()), tuple(levels))

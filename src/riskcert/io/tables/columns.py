@@ -61,6 +61,13 @@ def is_text(dtype: pl.DataType) -> bool:
     return dtype in (pl.String, pl.Categorical, pl.Enum)
 
 
+def categories(cells: pl.Series) -> pl.Series:
+    """Text as categories, which are forgotten with the result if they are new."""
+    if cells.dtype == pl.Categorical:
+        return cells
+    return cells.cast(pl.String).cast(pl.Categorical(pl.Categories.random()))
+
+
 @dataclass(frozen=True)
 class NumberReader:
     """Reads a column as numbers: one a row, or an array of `width`.
@@ -107,15 +114,23 @@ class NumberReader:
 
 @dataclass(frozen=True)
 class LabelReader:
-    """Reads a column as ids or labels: text in one spelling, or the cheaper `dtype` it has."""
+    """Reads a column as ids or labels: text in one spelling, or the cheaper `dtype` it has.
+
+    If the values are `few`, text may come as categories.
+    """
 
     places: Places
     keys: tuple[str, ...]
     dtype: pl.DataType
     optional: bool = False
+    few: bool = False
 
     def __call__(self, frame: pl.DataFrame, locate: Locate) -> pl.Series:
         cells = frame[self.keys[0]]
+        if self.few and is_text(cells.dtype) and not cells.null_count():
+            levels = (cells := categories(cells)).unique().cast(pl.String)
+            if spelled(levels).equals(levels):
+                return cells
         cells = spelled(cells) if self.dtype == pl.String else cells.cast(self.dtype)
         if self.dtype.is_float() and cells.is_nan().any():
             cells = cells.fill_nan(None)

@@ -9,6 +9,7 @@ from riskcert.core.errors import InputError
 from riskcert.data.parallel import ordered_map
 from riskcert.io.tables import notation
 from riskcert.io.tables.base import PLACE, Piece, Schema
+from riskcert.io.tables.columns import Column
 from riskcert.io.tables.names import Header, fold
 from riskcert.io.tables.source import FilePiece, Source
 from riskcert.io.tables.table import FileTable
@@ -63,13 +64,17 @@ def other_sources(table: FileTable, taken: Sequence[str]) -> dict[str, tuple[str
             while key not in found and fold(name) in used:
                 name = f"{source.listing.name}.{name}"
             used.add(fold(name))
-            parsed = source.is_text and style != "text" and not column.integers
-            found.setdefault(key, (name, partial(_numbers, style) if parsed else pl.Series.clone))
+            found.setdefault(key, (name, partial(_retyped, column, style)))
     return found
 
 
-def _numbers(style: notation.Style, cells: pl.Series) -> pl.Series:
-    return notation.parse(cells.cast(pl.String), style)
+def _retyped(column: Column, style: notation.Style, cells: pl.Series) -> pl.Series:
+    if not column.source.is_text:
+        return cells.cast(column.types[0]) if cells.dtype == pl.Categorical else cells
+    if column.integers:
+        return cells.cast(pl.Int64)
+    text = cells.cast(pl.String)
+    return text if style == "text" else notation.parse(text, style)
 
 
 def _common(one: pl.DataType, other: pl.DataType) -> pl.DataType:

@@ -78,23 +78,43 @@ class DelimitedPiece:
             missing_columns="insert",
             extra_columns="ignore",
         )
+        last = dialect.names[-1]
+        if not dialect.stray and b'"' in data and data.count(b'"') % 2:
+            start = dialect.whole_records(data, block.line)
+            where = f"line {block.line + data.count(_NEWLINE, 0, start)} of {block.path}"
+            raise InputError(
+                f"A quotation mark in {where} is never closed.",
+                "Close or remove it; if the file was cut short, export it again.",
+                where=where,
+            )
+        frame = scan.select(pl.selectors.by_name(list({*cells, last}))).collect()
         # With columns left out, Polars accepts ragged rows, so the records are checked here.
+        if self._is_regular(data, frame[last]):
+            places = pl.int_range(block.line, block.line + block.lines, eager=True)
+            return frame.with_columns(places.alias(PLACE))[list(columns)]
         starts, lines, widths = self._records(data)
-        frame = scan.select(pl.selectors.by_name(cells)).collect()
         frame = frame.with_columns(pl.Series(PLACE, lines, pl.Int64))
         ragged = (widths < dialect.widths.start) | (widths >= dialect.widths.stop)
         # With a single column, two quotation marks are how a missing value is told from a blank.
         filler = f"{dialect.separator} \t\r\n".encode() + b'"' * (len(dialect.names) > 1)
-        doubtful = ragged | np.isin(np.frombuffer(data, np.uint8)[starts[:-1]], list(filler))
-        if doubtful.any():
-            bare = frame[cells[0]].str.strip_chars().fill_null("") == ""
-            keep = np.ones(len(frame), bool)
-            for row in np.flatnonzero(ragged | bare.to_numpy()):
-                keep[row] = bool(data[starts[row] : starts[row + 1]].strip(filler))
-                if keep[row] and ragged[row]:
-                    raise self._ragged(lines[row], widths[row])
-            frame = frame.filter(keep)
-        return frame[list(columns)]
+        bare = (frame[cells[0]].str.strip_chars().fill_null("") == "").to_numpy()
+        keep = np.ones(len(frame), bool)
+        for row in np.flatnonzero(ragged | bare):
+            keep[row] = bool(data[starts[row] : starts[row + 1]].strip(filler))
+            if keep[row] and ragged[row]:
+                raise self._ragged(lines[row], widths[row])
+        return frame.filter(keep)[list(columns)]
+
+    def _is_regular(self, data: bytes, last: pl.Series) -> bool:
+        """If every line reaches the last column and no separator is left over, none is ragged."""
+        dialect, lines = self.dialect, self.block.lines
+        separators = np.count_nonzero(np.frombuffer(data, np.uint8) == ord(dialect.separator))
+        return (
+            len(dialect.names) in dialect.widths
+            and separators == lines * (len(dialect.names) - 1)
+            and len(last) == last.count() == lines
+            and str(last.min()) >= "!"
+        )
 
     def _records(self, data: bytes) -> tuple[Ints, Ints, Ints]:
         """Where each record starts and the last one ends; each one's line; its number of cells."""
@@ -107,14 +127,6 @@ class DelimitedPiece:
             lines = lines[np.searchsorted(quotes, ends) % 2 == 0]
             ends = ends[lines]
             separators = separators[np.searchsorted(quotes, separators) % 2 == 0]
-            if len(quotes) % 2:
-                line = self.block.line + (lines[-1] + 1 if len(lines) else 0)
-                where = f"line {line} of {self.block.path}"
-                raise InputError(
-                    f"A quotation mark in {where} is never closed.",
-                    "Close or remove it; if the file was cut short, export it again.",
-                    where=where,
-                )
         widths = np.diff(np.searchsorted(separators, ends), prepend=0) + 1
         return np.append(0, ends + 1), self.block.line + np.append(0, lines[:-1] + 1), widths
 

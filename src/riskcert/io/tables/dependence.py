@@ -25,13 +25,14 @@ _TELLING_ROWS = 20
 def copied_files(source: Source) -> tuple[str, str] | None:
     """Two files of the source that hold the same rows."""
     sizes = Counter(file.rows for file in source.files)
-    if max(sizes.values()) < 2 and not (source.is_text and len(source.files) > 1):
+    given = source.listing.constants(source.files[0].path).keys() - source.files[0].schema
+    keys = [source.prefix + name for name in source.names if name not in given]
+    if not keys or len(source.files) < 2 or (max(sizes.values()) < 2 and not source.is_text):
         return None
-    keys = [source.prefix + name for name in source.names if name in source.files[0].schema]
 
     def digest(piece: Piece) -> tuple[int, int, pl.Series]:
         frame = piece.read([source.places.key, *keys])
-        hashes = frame[keys].hash_rows() if keys else pl.zeros(len(frame), pl.UInt64, eager=True)
+        hashes = pl.DataFrame(map(_widened, frame[keys])).hash_rows()
         return frame[0, 0] // FILE_STRIDE, int(hashes.to_numpy().sum()), hashes[:10_000].clone()
 
     sums, heads = Counter[int](), dict[int, pl.Series]()
@@ -65,6 +66,11 @@ def cluster_samples(source: Source, used: Collection[str]) -> dict[str, pl.DataF
     return samples
 
 
+def _widened(cells: pl.Series) -> pl.Series:
+    """A type in which equal values have equal hashes."""
+    return cells.cast(pl.Int128) if cells.dtype.is_integer() else cells
+
+
 def _holds_dates(cells: pl.Series) -> bool:
     found = cells.drop_nulls().cast(pl.String).str.contains(_DATE)
     return found.sum() > len(found) / 2
@@ -79,7 +85,7 @@ def _samples(source: Source, name: str, periods: Sequence[str]) -> dict[str, pl.
         by_row, frames = places.hash(1) <= limit, []
         for period in periods:
             values = period_starts(cells, period) if period else cells
-            by_value = (values.hash() <= limit) & values.is_not_null()
+            by_value = (_widened(values).hash() <= limit) & values.is_not_null()
             rows = pl.DataFrame({place: places, "value": values, "all": by_value, "some": by_row})
             rows = rows.filter(by_value | by_row)
             # One very common value must not fill the memory.
@@ -87,14 +93,15 @@ def _samples(source: Source, name: str, periods: Sequence[str]) -> dict[str, pl.
             frames.append(rows.with_columns(value=spelled(rows["value"])))
         return frames
 
-    samples = {}
+    samples: dict[str, pl.DataFrame] = {}
     parts = ordered_map(sample, source.select([*source.names, name])[1])
     for period, frames in zip(periods, zip(*parts, strict=True), strict=True):
         rows = pl.concat(frames).unique(place, maintain_order=True)
         whole = rows.filter("all")
         many = limit < 2**64 - 1 and whole["value"].n_unique() >= _FEW_VALUES
         rows = (whole if many else rows.filter("some"))[[place, "value"]]
-        if rows["value"].drop_nulls().is_duplicated().any():
+        repeats = rows["value"].drop_nulls().is_duplicated().any()
+        if repeats and not any(rows.equals(finer) for finer in samples.values()):
             own = pl.format("row {}", place)  # A row with no value is a unit of its own.
             samples[f"{name}:{period}".rstrip(":")] = rows.with_columns(pl.coalesce("value", own))
     return samples

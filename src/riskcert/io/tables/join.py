@@ -81,7 +81,8 @@ def _by_id(
     source, readers = ids.source, {_ID: replace(ids.labels(), dtype=dtype)}
     pieces = [Converted(piece, readers) for piece in source.pieces]
     advance = counter(progress, f"Sorting {source} by id", source.rows)
-    return scatter(lambda piece: piece.read([_ID, *keys]), pieces, by_hash(_ID, count), advance)
+    bucket = by_hash(_ID, dtype, count)
+    return scatter(lambda piece: piece.read([_ID, *keys]), pieces, bucket, advance)
 
 
 def _error(faults: list[_Fault]) -> InputError:

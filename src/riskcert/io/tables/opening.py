@@ -87,7 +87,7 @@ def open_table(
     """
     names = list(dict.fromkeys(n for n in [*columns, id_column, group] if n is not None))
     _check_layout(sources, names, id_column, by_position, model, value)
-    report, store = progress or (lambda stage, done, total: None), Store()
+    report, store = progress or (lambda stage, done, total: None), Store(shares=4)
     opened = _opened(sources, [*names, *filter(None, [value])], model, where or {})
     whole = opened[0]
     if model is not None and value is not None:
@@ -109,6 +109,8 @@ def open_table(
     ids = [] if id_column is None else meanings[id_column]
     for column in ids if paired or group is None or model is not None else []:
         check_unique(column, paired or model is not None, report)
+    for source in opened:
+        _check_cells(source, meanings)
     pieces = join(ids or _positions(opened), meanings, report) if paired else opened[0].pieces
     return FileTable(opened, {name: found[0] for name, found in meanings.items()}, pieces, report)
 
@@ -224,14 +226,12 @@ def _load(
 ) -> None:
     """Read and check a source. Each key of several parts becomes one column, also in `meanings`."""
     types, pieces = source.select(names)
-    source.names, readers, required = names, {}, set()
+    source.names, readers = names, {}
     for name, found in meanings.items():
         for index, column in enumerate(found):
-            if column.source is source:
-                required |= set(() if column.optional else column.keys)
-                if column.periods:
-                    found[index], reader = column.as_one_key(name)
-                    readers[found[index].keys[0]] = reader
+            if column.source is source and column.periods:
+                found[index], reader = column.as_one_key(name)
+                readers[found[index].keys[0]] = reader
     types |= {key: [pl.String()] for key in readers}
     pieces = [Converted(piece, readers) if readers else piece for piece in split or pieces]
     source.load(types, pieces, store, progress)
@@ -240,8 +240,15 @@ def _load(
     if not source.rows:
         raise InputError(f"{source} has a header but no rows.", "Export it again with its rows.")
     if source.is_text:
-        check_complete(source, required)
         refuse_totals(source)
+
+
+def _check_cells(source: Source, meanings: Mapping[str, Sequence[Column]]) -> None:
+    own = [column for found in meanings.values() for column in found if column.source is source]
+    if source.is_text:
+        check_complete(
+            source, {key for column in own if not column.optional for key in column.keys}
+        )
 
 
 def _positions(sources: Sequence[Source]) -> list[Column]:

@@ -28,6 +28,8 @@ class ParquetPiece:
     size: int
     start: int
     rows: int
+    repetitive: tuple[str, ...] = ()
+    """Columns of text with few values, which are many times quicker to read as categories."""
 
     def read(self, columns: Sequence[str]) -> pl.DataFrame:
         if self.path.stat().st_size != self.size:
@@ -35,12 +37,16 @@ class ParquetPiece:
         places = pl.int_range(self.start + 1, self.start + self.rows + 1).alias(PLACE)
         chosen = [places if column == PLACE else pl.selectors.by_name(column) for column in columns]
         with _scan(self.path, self.format) as scan:
-            return scan.slice(self.start, self.rows).select(chosen).collect()
+            coded = pl.selectors.by_name(self.repetitive, require_all=False).cast(pl.Categorical)
+            return scan.slice(self.start, self.rows).select(chosen).with_columns(coded).collect()
 
 
 def open_parquet(path: Path, wanted: Sequence[str], format: str = "Parquet") -> File:
     with _scan(path, format) as scan:
         schema, rows = dict(scan.collect_schema()), scan.select(pl.len()).collect().item()
+        texts = [name for name in wanted if schema.get(name) == pl.String and rows > CHUNK_ROWS]
+        head = scan.select(pl.selectors.by_name(texts)).head(5000).collect() if texts else ()
+    repetitive = tuple(cells.name for cells in head if cells.n_unique() <= 100)
     width = sum(16 if "*" in n or schema.get(n, pl.Null).is_nested() else 1 for n in wanted)
     step = PIECE_ROWS >> (max(width - 1, 0) // _PIECE_COLUMNS).bit_length()
     while step > CHUNK_ROWS and rows < 4 * step:  # A small file still occupies several cores.
@@ -49,16 +55,16 @@ def open_parquet(path: Path, wanted: Sequence[str], format: str = "Parquet") -> 
     row_bytes = 8 * len(schema) + 4 * size // max(rows, 1)
     narrow = max(PIECE_ROWS >> (row_bytes // _PIECE_ROW_BYTES).bit_length(), 1)
 
-    def pieces(step: int) -> list[ParquetPiece]:
+    def pieces(step: int, coded: tuple[str, ...] = ()) -> list[ParquetPiece]:
         return [
-            ParquetPiece(path.absolute(), format, size, start, min(step, rows - start))
+            ParquetPiece(path.absolute(), format, size, start, min(step, rows - start), coded)
             for start in range(0, rows, step)
         ]
 
     return File(
         path=path,
         schema=schema,
-        pieces=pieces(step),
+        pieces=pieces(step, repetitive),
         rows=rows,
         where=("row ", f" of {path}"),
         typed=lambda: (schema, pieces(narrow)),

@@ -82,7 +82,8 @@ def _remedies(ids: Column, joined: bool) -> list[str]:
         which = " and ".join(map(repr, others))
         return [
             f"Those rows differ in {which}. If they are separate items, give {more} {own}.",
-            f"If they are repeats, turns or steps of one item, also give {group}.",
+            "If they are repeats, turns or steps of one item, they are not independent: give "
+            "those ids, and also the item's columns as --group.",
             f"To use only some of them, choose with --where {others[0]}=VALUE.",
         ]
     if joined:

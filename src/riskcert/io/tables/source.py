@@ -18,9 +18,9 @@ from riskcert.io.tables.jsonlines import open_json
 from riskcert.io.tables.names import HEADER_ROWS, Header
 from riskcert.io.tables.nested import Steps, Unnested, fields
 from riskcert.io.tables.notation import Notation, Survey
-from riskcert.io.tables.parquet import open_parquet
+from riskcert.io.tables.parquet import ParquetPiece, open_parquet
 from riskcert.io.tables.paths import FileList
-from riskcert.io.tables.store import Store
+from riskcert.io.tables.store import Store, narrowed
 
 SMALL_CELLS = 1 << 22
 """A source with no more used cells than this, in files of modest size, is read only once."""
@@ -67,7 +67,7 @@ class FilePiece:
             if key not in self.names:
                 constant = pl.Series([self.constants.get(key)], dtype=pl.String)
                 cells[key] = constant.new_from_index(0, len(frame))
-            elif self.names[key] == PLACE:
+            elif self.names[key] == PLACE and self.file:
                 cells[key] = frame[PLACE] + self.file * FILE_STRIDE
             else:
                 cells[key] = frame[self.names[key]]
@@ -229,7 +229,7 @@ class Source:
 
         def visit(piece: Piece) -> tuple[SourcePiece, int, dict[str, Survey], Schema]:
             if not (self.small or self.is_text):
-                rows = len(piece.read([self.places.key]))
+                rows = _stated_rows(piece) or len(piece.read([self.places.key]))
                 return SourcePiece(piece, self.places.key, self.position, 0), rows, {}, {}
             frame = piece.read([*keys, self.places.key])
             surveys, kept = {}, {column.name: column for column in frame}
@@ -240,7 +240,9 @@ class Source:
                 self._refuse_header(frame, keys)
             schema = {key: kept[key].dtype for key in surveys}
             parsed = frozenset(key for key in schema if schema[key].is_float())
-            stored = store.put(pl.DataFrame(kept))
+            stored = store.put(
+                pl.DataFrame(map(narrowed, kept.values())) if self.is_text else frame
+            )
             own = SourcePiece(
                 stored, self.places.key, self.position, 0, piece if parsed else None, parsed
             )
@@ -279,6 +281,11 @@ class Source:
         return notation.decide(
             name, self._surveys[key], self._forms, separator, self.places.describe
         )
+
+
+def _stated_rows(piece: Piece) -> int | None:
+    stored = piece.piece if isinstance(piece, FilePiece) and not piece.where else None
+    return stored.rows if isinstance(stored, ParquetPiece) else None
 
 
 def _zone(dtype: pl.DataType) -> str | None:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
+import numpy as np
 import polars as pl
 
 from riskcert.core.errors import InputError
@@ -18,6 +19,8 @@ from riskcert.io.tables.base import Held, Piece, Stacked
 A = TypeVar("A")
 
 MEMORY_BYTES = 1 << 26
+"""What a store keeps in memory for each of its `shares`."""
+
 BUCKET_CELLS = 1 << 21
 
 _SPOOL_BYTES = 1 << 23
@@ -27,17 +30,19 @@ _BUCKET = "\x1fbucket"
 class Store:
     """Keeps frames and bytes for as long as it exists. Its file has no name, so none is left."""
 
-    def __init__(self) -> None:
+    def __init__(self, shares: int = 1) -> None:
         self.size = 0
-        self._room = MEMORY_BYTES
+        self._room = MEMORY_BYTES * shares
         self._file = tempfile.SpooledTemporaryFile(_SPOOL_BYTES)  # noqa: SIM115
         self._lock = threading.Lock()
         weakref.finalize(self, self._file.close)
 
     def put(self, frame: pl.DataFrame) -> Piece:
         with self._lock:
-            self._room -= int(frame.estimated_size()) + 8 * frame.height * frame.width
-            if self._room >= 0:
+            if self._room > 0:  # The estimate leaves out the 16 bytes that point to each text.
+                texts = frame.height * frame.dtypes.count(pl.String())
+                self._room -= int(frame.estimated_size()) + 16 * texts
+            if self._room > 0:
                 return Held(frame)
         data = io.BytesIO()
         frame.write_ipc_stream(data, compat_level=pl.CompatLevel.oldest())
@@ -80,14 +85,19 @@ class Spilled:
         return Held, (self._frame(),)
 
 
+def narrowed(cells: pl.Series) -> pl.Series:
+    """Integers in as few bytes as they need."""
+    return cells.shrink_dtype() if cells.dtype == pl.Int64 else cells
+
+
 def bucket_count(rows: int, width: int) -> int:
     """How many buckets make each small enough to sort or join in memory."""
     return math.ceil(rows * width / BUCKET_CELLS)
 
 
-def by_hash(key: str, count: int) -> pl.Expr:
-    """A bucket number that rows with equal `key` share."""
-    return pl.col(key).hash() % count if count > 1 else pl.lit(0)
+def by_hash(key: str, dtype: pl.DataType, count: int) -> pl.Expr:
+    """A bucket number that rows with equal `key` share, in however many bytes they hold it."""
+    return (pl.col(key).cast(dtype).hash() % count).cast(pl.UInt32) if count > 1 else pl.lit(0)
 
 
 def scatter(
@@ -100,9 +110,11 @@ def scatter(
     store = Store()
 
     def split(item: A) -> tuple[int, dict[int, Piece]]:
-        frame = load(item).with_columns(bucket.alias(_BUCKET))
-        parts = frame.partition_by(_BUCKET, as_dict=True, include_key=False)
-        return len(frame), {key[0]: store.put(part) for key, part in parts.items()}
+        frame = load(item)
+        numbers = frame.with_columns(bucket.alias(_BUCKET))[_BUCKET].shrink_dtype().to_numpy()
+        frame, sizes = frame.rechunk()[np.argsort(numbers, kind="stable")], np.bincount(numbers)
+        spans = enumerate(zip((np.cumsum(sizes) - sizes).tolist(), sizes.tolist(), strict=True))
+        return len(frame), {n: store.put(frame.slice(*span)) for n, span in spans if span[1]}
 
     buckets: dict[int, list[Piece]] = {}
     for rows, parts in ordered_map(split, items):

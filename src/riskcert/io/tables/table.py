@@ -2,7 +2,8 @@
 
 import copy
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, reduce
+from dataclasses import replace
+from functools import cached_property, partial, reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,7 +19,7 @@ from riskcert.io.tables.chunks import LABEL, NUMBER, Chunker, Summarizer
 from riskcert.io.tables.columns import Column, Converted, LabelReader, Reader
 from riskcert.io.tables.fingerprint import Hasher, digest
 from riskcert.io.tables.source import Source, SourcePiece
-from riskcert.io.tables.store import bucket_count, by_hash, scatter
+from riskcert.io.tables.store import bucket_count, by_hash, narrowed, scatter
 
 T = TypeVar("T")
 
@@ -126,21 +127,21 @@ class FileTable:
 
     def converted(self, request: Request) -> Sequence[Piece]:
         """Pieces with the columns of `request`. Rows are sorted into groups once, and kept."""
-        labels = [name for name in (*request.labels, request.group) if name is not None]
         readers: dict[str, Reader] = {
-            NUMBER + n: self._column(n).numbers() for n in request.numbers
+            NUMBER + name: self._column(name).numbers() for name in request.numbers
         }
-        readers |= {LABEL + name: self._column(name).labels() for name in labels}
+        readers |= {LABEL + n: replace(self._column(n).labels(), few=True) for n in request.labels}
         if request.group is None:
             return self._read_by(readers)
+        readers[LABEL + request.group] = group = self._column(request.group).labels()
         known, buckets = self._grouped.get(request.group, ({}, []))
         if not readers.keys() <= known.keys():
             readers = known | readers
             keys = [*readers, self.sources[0].position, *(places.key for places in self._places)]
             width = sum(getattr(reader, "width", None) or 1 for reader in readers.values()) + 1
-            bucket = by_hash(LABEL + request.group, bucket_count(self.rows, width))
+            bucket = by_hash(LABEL + request.group, group.dtype, bucket_count(self.rows, width))
             advance = counter(self.progress, "Grouping", self.rows)
-            found = scatter(lambda piece: piece.read(keys), self._read_by(readers), bucket, advance)
+            found = scatter(partial(_narrow, keys), self._read_by(readers), bucket, advance)
             self._grouped[request.group] = readers, (buckets := list(found.values()))
         return buckets
 
@@ -163,3 +164,7 @@ class FileTable:
         for rows, result in self._map(work, pieces):
             advance(rows)
             yield result
+
+
+def _narrow(keys: Sequence[str], piece: Piece) -> pl.DataFrame:
+    return pl.DataFrame(map(narrowed, piece.read(keys)))
