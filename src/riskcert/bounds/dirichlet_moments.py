@@ -32,12 +32,13 @@ def cubic_coefficient(most: Floats | float) -> Floats:
     return (-np.log1p(-u) - u - u * u / 2) / u**3 * (1 + 1e-9)
 
 
-def dirichlet_radius(n: int, shape: Shape, cost: Floats) -> Floats:
+def dirichlet_radius(n: int, shape: Shape, cost: Floats, at_most: float = math.inf) -> Floats:
     """How far above the sample mean Gaffke's bound at level exp(−cost) can lie.
 
     Chernoff's bound on the Dirichlet tail, times the factor that it misses on a nearly normal
     law. It also bounds an average of several samples' radii, given the same average of their
     `most_variance` and `cube`. The bets tried affect only the sharpness (docs/proofs/bands.md).
+    `at_most` is a number that no result can exceed, if one is known; it sharpens the factor.
     """
     least, most, cube, top, depth, headroom, cost = (
         np.asarray(part)[..., None] for part in (*shape, cost)
@@ -51,7 +52,8 @@ def dirichlet_radius(n: int, shape: Shape, cost: Floats) -> Floats:
     skew = cubic_coefficient(bet * top) * bet * np.minimum(cube, top * most)
     exponent = cost + n * bet**2 * (most / 2 + skew) - np.log1p(-bet)
 
-    largest = np.maximum(bet * top / (1 - bet * top), 1.0)
+    negative = np.minimum(bet * (depth + at_most / headroom) / (1 + bet * depth), 1.0)
+    largest = np.maximum(bet * top / (1 - bet * top), negative)
     spread = n * least * np.square(bet / (1 + bet * depth)) - 2 * np.square(largest)
     exponent -= np.minimum(np.log(np.maximum(2 * math.pi * spread, 1.0)) / 2, cost)
     radius = -np.expm1(-exponent / (n + 1)) / bet

@@ -118,6 +118,16 @@ class Summary:
     def __neg__(self) -> "Summary":
         return Summary(-self.values[::-1], self.counts[::-1], self.bulk and -self.bulk, self.crowd)
 
+    def __mul__(self, factor: float) -> "Summary":
+        """The summary of the values times `factor`."""
+        if factor < 0:
+            return -self * -factor
+        if factor == 0:
+            return Summary(np.zeros(1), np.array([float(self.count)]), None, self.crowd)
+        if bulk := self.bulk:
+            bulk = Bulk(factor * bulk.low, factor * bulk.high, factor * bulk.centre, bulk.sums)
+        return Summary(factor * self.values, self.counts, bulk, self.crowd)
+
     def __add__(self, other: "Summary") -> "Summary":
         both = self._joined(other)
         if both.values.size <= both.crowd:
