@@ -64,6 +64,15 @@ def test_csv_cells_stay_as_typed_but_for_decimal_commas():
     ]
 
 
+@pytest.mark.parametrize("out", ["out.csv", "out.parquet"])
+def test_a_very_wide_file_is_copied_whole(out):
+    frame = pl.DataFrame({f"c{number}": [0.5] for number in range(1100)} | {"p": [0.5]})
+    frame.write_csv("f.csv")
+    double(["f.csv"], out)
+    written = pl.read_csv(out) if out == "out.csv" else pl.read_parquet(out)
+    assert written.equals(frame.with_columns(twice=1.0))
+
+
 def test_text_stays_text_in_a_csv_file():
     notes = {"+A1": "'+A1", "-2+3": "'-2+3", "@B2": "'@B2", "-0.5": "-0.5", "a=b": "a=b"}
     pl.DataFrame({"note": list(notes), "p": 0.5}).write_parquet("f.parquet")

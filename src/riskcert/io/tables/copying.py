@@ -42,13 +42,13 @@ def first_source(table: FileTable, as_text: bool) -> tuple[list[str], Iterator[p
             else:
                 constants[known] = partition[name]
         pieces += [FilePiece(piece, names, constants, number) for piece in stored]
-    retypes = _retypes(source, pieces, list(schema), as_text) if source.files[0].separator else {}
+    retypes: dict[str, Retype] = {n: partial(pl.Series.cast, dtype=t) for n, t in schema.items()}
+    if source.files[0].separator:
+        retypes |= _retypes(source, pieces, list(schema), as_text)
 
     def copy(piece: Piece) -> pl.DataFrame:
-        return pl.DataFrame(
-            retypes[cells.name](cells) if cells.name in retypes else cells.cast(schema[cells.name])
-            for cells in piece.read(list(schema))
-        )
+        frame = piece.read(list(schema))
+        return pl.DataFrame([retypes[cells.name](cells) for cells in frame])
 
     return list(schema), map(copy, pieces)
 

@@ -32,7 +32,7 @@ def copied_files(source: Source) -> tuple[str, str] | None:
 
     def digest(piece: Piece) -> tuple[int, int, pl.Series]:
         frame = piece.read([source.places.key, *keys])
-        hashes = pl.DataFrame(map(_widened, frame[keys])).hash_rows()
+        hashes = pl.DataFrame([_widened(frame[key]) for key in keys]).hash_rows()
         return frame[0, 0] // FILE_STRIDE, int(hashes.to_numpy().sum()), hashes[:10_000].clone()
 
     sums, heads = Counter[int](), dict[int, pl.Series]()

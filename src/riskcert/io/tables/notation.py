@@ -118,7 +118,7 @@ def combined(surveys: Iterable[Survey]) -> Survey:
 
 def numeric_forms(surveys: Iterable[Survey]) -> set[str]:
     """The forms that occur in columns of numbers, which show how a file writes its fractions."""
-    return {form for found in surveys if "text" not in found for form in found}
+    return {form for found in surveys if not found.keys() & {"text", "%"} for form in found}
 
 
 def decide(
@@ -136,11 +136,12 @@ def decide(
 
     numbers = sum(own[form].cells for form in _NUMBERS if form in own)
     stranger = own.get("text") if numbers else earliest("text", "gap")
-    if not stranger and "%" in own and own["%"].cells < numbers:
+    percentages = own["%"].cells if "%" in own else 0
+    if not stranger and 0 < percentages < numbers:
         stranger = own["%"]
     if stranger:
         # A few words among fractions are a damaged column of numbers, not a column of labels.
-        damaged = numbers > stranger.cells and earliest(*_FRACTIONS)
+        damaged = numbers - percentages > stranger.cells and earliest(*_FRACTIONS)
         remedy = "Correct the cell, or delete the row if it holds only notes or units."
         return Notation(
             "point" if damaged else "text",

@@ -47,7 +47,7 @@ def _parquet(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
 def _delimited(separator: str, frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
     for number, frame in enumerate(frames):
         flat = _flat(frame)
-        flat = pl.DataFrame(_as_text(cells) if is_text(cells.dtype) else cells for cells in flat)
+        flat = pl.DataFrame([_as_text(cells) if is_text(cells.dtype) else cells for cells in flat])
         flat.columns = _as_text(pl.Series(flat.columns)).to_list()
         flat.write_csv(file, separator=separator, include_header=not number)
 

@@ -241,7 +241,7 @@ class Source:
             schema = {key: kept[key].dtype for key in surveys}
             parsed = frozenset(key for key in schema if schema[key].is_float())
             stored = store.put(
-                pl.DataFrame(map(narrowed, kept.values())) if self.is_text else frame
+                narrowed(pl.DataFrame(kept)) if self.is_text else frame
             )
             own = SourcePiece(
                 stored, self.places.key, self.position, 0, piece if parsed else None, parsed

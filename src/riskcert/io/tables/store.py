@@ -85,9 +85,9 @@ class Spilled:
         return Held, (self._frame(),)
 
 
-def narrowed(cells: pl.Series) -> pl.Series:
-    """Integers in as few bytes as they need."""
-    return cells.shrink_dtype() if cells.dtype == pl.Int64 else cells
+def narrowed(frame: pl.DataFrame) -> pl.DataFrame:
+    """The frame with its integers in as few bytes as they need."""
+    return pl.DataFrame([c.shrink_dtype() if c.dtype == pl.Int64 else c for c in frame])
 
 
 def bucket_count(rows: int, width: int) -> int:

@@ -141,7 +141,7 @@ class FileTable:
             width = sum(getattr(reader, "width", None) or 1 for reader in readers.values()) + 1
             bucket = by_hash(LABEL + request.group, group.dtype, bucket_count(self.rows, width))
             advance = counter(self.progress, "Grouping", self.rows)
-            found = scatter(partial(_narrow, keys), self._read_by(readers), bucket, advance)
+            found = scatter(lambda p: narrowed(p.read(keys)), self._read_by(readers), bucket, advance)
             self._grouped[request.group] = readers, (buckets := list(found.values()))
         return buckets
 
@@ -164,7 +164,3 @@ class FileTable:
         for rows, result in self._map(work, pieces):
             advance(rows)
             yield result
-
-
-def _narrow(keys: Sequence[str], piece: Piece) -> pl.DataFrame:
-    return pl.DataFrame(map(narrowed, piece.read(keys)))
