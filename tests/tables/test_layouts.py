@@ -83,11 +83,18 @@ def test_a_period_makes_blocks_of_time(times, name):
     assert labels(table, "time:1d") == ["2024-03-01"] * 4 + ["2024-03-02"] * 2
 
 
+@pytest.mark.parametrize("day", ["%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d %b %Y"])
+def test_days_are_told_apart_however_they_are_written(day):
+    name = saved(pl.DataFrame({"time": HOURS.dt.to_string(f"{day} %H:%M"), "p": 1}))
+    assert labels(open_table([name], ["time:1d"]), "time:1d") == list(HOURS.dt.to_string(day))
+    assert open_table([name], ["p"]).cluster_columns() == ["time:1d"]
+
+
 def test_numbers_have_periods_too_and_other_text_has_none():
     Path("f.csv").write_text("hour,day,store\n23,01/02/2024,a\n24,02/02/2024,a\n")
     assert labels(open_table(["f.csv"], ["store+hour:24"]), "store+hour:24") == ["a+0", "a+24"]
     with pytest.raises(InputError, match="cannot be cut into periods") as caught:
-        open_table(["f.csv"], ["day:1d"])
+        open_table(["f.csv"], ["day:7d"])
     assert caught.value.where == "line 2 of f.csv"
 
 

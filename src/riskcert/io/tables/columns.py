@@ -15,6 +15,7 @@ from riskcert.io.tables.source import Places, Source
 
 Locate = Callable[[int], str]
 
+WRITTEN_DATE = r"^\s*([0-9]{1,4}[-/. ](?:[0-9]{1,2}|\p{L}{3,9})[-/. ][0-9]{1,4})(?:$|[T ,]+[0-9]+:)"
 _ISO_TIME = r"^([0-9]{4}-[0-9]{2}-[0-9]{2})[T ]([0-9]{2}:[0-9]{2})(:[0-9]{2})?.*"
 _WIDE = (pl.UInt64, pl.Int128, pl.UInt128)
 
@@ -174,6 +175,9 @@ def period_starts(cells: pl.Series, period: str) -> pl.Series:
         text = cells.cast(pl.String).str.strip_chars()
         clock = (text + " 00:00:00").str.replace(_ISO_TIME, "$1 $2${3}:00").str.head(19)
         cells = clock.str.to_datetime("%Y-%m-%d %H:%M:%S", strict=False)
+        if period == "1d" and cells.null_count() > text.null_count():
+            # 01/02/2024 names one day, whichever of its numbers is the month.
+            return spelled(cells.dt.date()).fill_null(text.str.extract(WRITTEN_DATE))
     times = cells.cast(pl.Datetime) if cells.dtype == pl.Date else cells
     return times.dt.replace_time_zone(None).dt.truncate(period)
 

@@ -9,13 +9,12 @@ import polars as pl
 from riskcert.data.parallel import ordered_map
 from riskcert.data.spelling import spelled
 from riskcert.io.tables.base import Piece
-from riskcert.io.tables.columns import is_text, period_starts
+from riskcert.io.tables.columns import WRITTEN_DATE, is_text, period_starts
 from riskcert.io.tables.names import is_id
 from riskcert.io.tables.source import FILE_STRIDE, Source
 
 SAMPLE_ROWS = 200_000
 
-_DATE = r"^\s*[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{2,4}(?:[T ]+[0-9]{1,2}:.*)?$"
 _PERIODS = ("1d", "7d", "30d")
 _FEW_VALUES = 50
 _TELLING_ROWS = 20
@@ -72,7 +71,7 @@ def _widened(cells: pl.Series) -> pl.Series:
 
 
 def _holds_dates(cells: pl.Series) -> bool:
-    found = cells.drop_nulls().cast(pl.String).str.contains(_DATE)
+    found = cells.drop_nulls().cast(pl.String).str.contains(WRITTEN_DATE)
     return found.sum() > len(found) / 2
 
 

@@ -240,9 +240,7 @@ class Source:
                 self._refuse_header(frame, keys)
             schema = {key: kept[key].dtype for key in surveys}
             parsed = frozenset(key for key in schema if schema[key].is_float())
-            stored = store.put(
-                narrowed(pl.DataFrame(kept)) if self.is_text else frame
-            )
+            stored = store.put(narrowed(pl.DataFrame(kept)) if self.is_text else frame)
             own = SourcePiece(
                 stored, self.places.key, self.position, 0, piece if parsed else None, parsed
             )

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -141,7 +141,9 @@ class FileTable:
             width = sum(getattr(reader, "width", None) or 1 for reader in readers.values()) + 1
             bucket = by_hash(LABEL + request.group, group.dtype, bucket_count(self.rows, width))
             advance = counter(self.progress, "Grouping", self.rows)
-            found = scatter(lambda p: narrowed(p.read(keys)), self._read_by(readers), bucket, advance)
+            found = scatter(
+                lambda p: narrowed(p.read(keys)), self._read_by(readers), bucket, advance
+            )
             self._grouped[request.group] = readers, (buckets := list(found.values()))
         return buckets
 
