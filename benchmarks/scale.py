@@ -153,7 +153,7 @@ def processor_times(cluster: Any) -> np.ndarray:
 
 def on_dask(path: Path, rows: int) -> None:
     columns = Columns(target="y", incumbent="old", candidates={"new": "new"})
-    settings, table = Settings(loss="log", blend=True), open_table([str(path)], columns.names)
+    settings, table = Settings(metric="log", blend=True), open_table([str(path)], columns.names)
     expected, times, lines = to_json(gate_table(table, columns, settings).to_dict()), [], []
     for workers in (1, 2):
         start = time.perf_counter()

@@ -13,6 +13,7 @@ from .core.decision import Decision as Decision
 from .core.errors import AssumptionError as AssumptionError
 from .core.errors import InputError as InputError
 from .core.types import Interval as Interval
+from .data.needs import Needs as Needs
 from .gating.decision import GateDecision as GateDecision
 from .gating.gate import gate as gate
 from .gating.planning.plan import plan as plan
@@ -24,7 +25,11 @@ from .io.release import save_release as save_release
 from .io.watch_state import load_watch as load_watch
 from .io.watch_state import save_watch as save_watch
 from .ledger.ledger import Ledger as Ledger
+from .metrics.as_metric import as_metric as as_metric
+from .metrics.base import Metric as Metric
 from .metrics.losses import Loss as Loss
+from .metrics.mean import MeanMetric as MeanMetric
+from .metrics.rates import CostMatrix as CostMatrix
 from .report.html import save_report as save_report
 from .report.markdown import to_markdown as to_markdown
 from .steps.decision import PathDecision as PathDecision

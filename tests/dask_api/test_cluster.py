@@ -50,7 +50,7 @@ def table(tmp_path, monkeypatch):
 
 def verdict(table, group=None):
     columns = Columns(target="y", incumbent="old", candidates={"new": "new"}, group=group)
-    decision = gate_table(table, columns, Settings(loss="absolute", blend=True))
+    decision = gate_table(table, columns, Settings(metric="absolute", blend=True))
     assert decision.released
     return decision.weights, decision.guard, decision.estimate, decision.lower, decision.upper
 

@@ -10,9 +10,9 @@ from populations import Population
 from scipy.stats import binom
 
 from riskcert.bounds.guard import closed_limit, uncovered_share
+from riskcert.core.updates import Lattice, ray_of
 from riskcert.gating import assessment as trial
 from riskcert.gating import evidence
-from riskcert.gating.lattice import Lattice, ray_of
 
 SIZE = 2000
 ZEROS = np.zeros(SIZE)

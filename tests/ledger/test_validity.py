@@ -11,7 +11,7 @@ import pytest
 from coverage_checks import assert_caught, assert_covers
 
 import riskcert as rc
-from riskcert.gating.lattice import ray_of
+from riskcert.core.updates import ray_of
 from riskcert.ledger import blind
 from riskcert.ledger.accounts import Account, Budget, next_budget
 

@@ -1,8 +1,8 @@
 """What it costs to take a range from the sample. The proofs are in docs/proofs/guard.md.
 
-A guard's limit is the largest reach (a label-free bound on a row's change) in the sample. Under
-an *open* guard the update serves rows whose reach is below the limit, and the sample's rows below
-it are bounded as usual. Under a *closed* guard it also serves rows at the limit.
+Each row has a maximum loss change, which does not depend on its label. A guard's limit is the
+largest of these in the sample. Under an *open* guard the update serves the rows below the limit,
+and the sample's rows below it are bounded as usual. A *closed* guard also serves rows at the limit.
 """
 
 import math
@@ -17,14 +17,14 @@ CLOSED_SHARE = 0.2
 """The part of a closed guard's level that is spent on the units it has not seen."""
 
 
-def coarse(reach: Floats) -> NDArray[np.float32]:
-    """Reaches as a guard compares them: rounded, so that rounding noise does not break ties."""
+def coarse(changes: Floats) -> NDArray[np.float32]:
+    """Maximum loss changes as a guard compares them: rounded, so that noise breaks no tie."""
     with np.errstate(over="ignore"):
-        return reach.astype(np.float32)
+        return changes.astype(np.float32)
 
 
 def ceiling(limits: Floats) -> Floats:
-    """Bounds on every reach whose coarse form is at most the limit."""
+    """Bounds on every maximum loss change whose coarse form is at most the limit."""
     return limits * (1 + 2.0**-22) + 2.0**-126
 
 
@@ -39,9 +39,12 @@ def uncovered_share(at_limit: Iterable[int], n: int, alpha: float) -> float:
     return min(sum(k + level + math.sqrt(level * (level + 2 * k)) for k in counts) / n, 1.0)
 
 
-def open_limit(covered_upper: float, uncovered: float) -> float:
-    """An upper bound on the guarded change, from one on the covered rows' mean."""
-    return max(covered_upper, (1 - uncovered) * covered_upper)
+def open_limit(covered_upper: float, uncovered: float, idle: float = 0.0) -> float:
+    """An upper bound on a guarded mean, from one on the covered rows' mean.
+
+    No row outside the guard exceeds `idle`, which is 0 for a change in loss.
+    """
+    return max(covered_upper, (1 - uncovered) * covered_upper + uncovered * idle)
 
 
 def closed_limit(inner_upper: float, high: float, guards: int, n: int, alpha: float) -> float:

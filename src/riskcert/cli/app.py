@@ -1,8 +1,9 @@
 """The list of commands."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Exit, Option, Typer
+from typer.core import TyperCommand
 
 import riskcert
 from riskcert.cli.apply import apply
@@ -12,11 +13,35 @@ from riskcert.cli.ledger import ledger
 from riskcert.cli.plan import plan
 from riskcert.cli.reproduce import reproduce
 from riskcert.cli.watch import watch
+from riskcert.core.errors import InputError
+
+
+class _Command(TyperCommand):
+    """Refuses a second value for an option that takes one, where the last would win in silence."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for option in given:
+            is_switch = getattr(option, "is_flag", False) and not option.secondary_opts
+            if given.count(option) > 1 and not (option.multiple or is_switch):
+                raise InputError(
+                    f"{' or '.join([*option.opts, *option.secondary_opts])} takes one value, but "
+                    "is given more than once.",
+                    _INSTEAD.get(str(option.name), "Give it once."),
+                )
+        return super().parse_args(ctx, args)
+
+
+_INSTEAD = {
+    "metric": "Give one main metric, and the others with --require.",
+    "groups": "Groups that cross each other are not independent, so give the one column whose "
+    "values are. For a key of two columns, write --group A+B.",
+}
 
 app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 for command in (gate, apply, plan, watch, ledger, demo, reproduce):
-    app.command()(command)
+    app.command(cls=_Command)(command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -9,8 +9,8 @@ from typer import Argument
 from riskcert.cli import options as o
 from riskcert.cli.console import say
 from riskcert.core.types import REAL_LINE
+from riskcert.data.rows import check_range
 from riskcert.data.table import Chunk, Request
-from riskcert.gating.reader import check_range
 from riskcert.io.progress import progress
 from riskcert.io.release import load_release
 from riskcert.report.phrases import describe
@@ -46,7 +46,9 @@ def apply(
     with progress() as shown:
         table = open_table(files, used, id_column=id_column, claimed=origin.columns, progress=shown)
         classes = table.class_names(models[0])
-        labels = release.loss.name == "zero_one" and not release.requires_apply
+        labels = (
+            not release.loss or release.loss.name == "zero_one"
+        ) and not release.requires_apply
         if labels and not table.is_numeric(models[0]):
             request = Request(labels=tuple(used), stage="Applying the release")
         else:

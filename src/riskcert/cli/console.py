@@ -2,6 +2,7 @@
 
 import re
 import sys
+from dataclasses import fields
 from typing import TextIO
 
 from riskcert.core.text import printable
@@ -11,34 +12,25 @@ _FLAGS = {
     "groups": "--group",
     "slices": "--slice",
     "sample_weight": "--weight",
+    "ids": "--id",
+    "loss": "--metric",
     "apply": "riskcert apply",
     "plan": "riskcert plan",
-    "ids": "--id",
-    "blend=True": "--blend",
-    "blind=True": "--blind",
-    "guard=True": "--guard",
-} | {
-    name: "--" + name.replace("_", "-")
-    for name in (
-        "alpha",
-        "burn_in",
-        "classes",
-        "holdout",
-        "margin",
-        "max_change",
-        "max_weight",
-        "power",
-        "relative_margin",
-        "slice_margin",
-        "support",
-        "target_range",
-    )
 }
+_OTHER_OPTIONS = ("blind", "burn_in", "holdout", "per", "power", "strata")
 
 
 def in_flags(message: str) -> str:
-    """A message about Python arguments, in terms of the command's flags."""
-    return re.sub(r"`([\w=]+)`", lambda found: f"`{_FLAGS.get(found[1], found[1])}`", message)
+    """Render a message for the command line, where a Python argument in backticks is its flag."""
+    from riskcert.gating.settings import Settings
+
+    options = {*_OTHER_OPTIONS, *(option.name for option in fields(Settings))}
+
+    def flag(found: re.Match[str]) -> str:
+        name = found[1]
+        return f"`--{name.replace('_', '-')}`" if name in options else f"`{_FLAGS.get(name, name)}`"
+
+    return re.sub(r"`(\w+)(?:=True)?`", flag, message)
 
 
 def say(text: str, stream: TextIO | None = None) -> None:

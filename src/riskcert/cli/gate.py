@@ -3,17 +3,17 @@
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from riskcert.cli import Retained
 from riskcert.cli import options as o
 from riskcert.cli.console import in_flags, say
+from riskcert.cli.holdout import HoldoutOptions
 from riskcert.core.errors import InputError
 from riskcert.core.json_text import to_json
 from riskcert.data.table import Table
 from riskcert.gating.decision import PredictionDecision
 from riskcert.gating.gate_table import gate_table
-from riskcert.gating.settings import Settings
 from riskcert.io.progress import progress
 from riskcert.io.release import Origin, save_release
 from riskcert.report.html import figure_of, write_page
@@ -50,27 +50,9 @@ Blind = Annotated[
 ]
 
 
+@o.taking(o.COLUMNS, o.SETTINGS)
 def gate(
     files: o.Files,
-    incumbent: o.Incumbent,
-    candidates: o.Candidates,
-    loss: o.LossName,
-    target: o.Target = None,
-    group: o.Group = None,
-    slices: o.Slices = None,
-    weight: o.Weight = None,
-    id_column: o.Id = None,
-    classes: o.Classes = None,
-    blend: o.Blend = False,
-    alpha: o.Alpha = 0.05,
-    margin: o.Margin = 0.0,
-    relative_margin: o.RelativeMargin = None,
-    slice_margin: o.SliceMargin = None,
-    guard: o.Guard = None,
-    support: o.Support = None,
-    max_change: o.MaxChange = None,
-    target_range: o.TargetRange = None,
-    max_weight: o.MaxWeight = None,
     ledger_file: LedgerFile = None,
     holdout: HoldoutName = None,
     blind: Blind = False,
@@ -79,16 +61,16 @@ def gate(
     markdown: Markdown = None,
     out: Out = None,
     scheduler: Scheduler = None,
+    **options: Any,
 ) -> None:
     """Release the best update that a holdout proves better, or keep the incumbent.
 
     Exits 0 for a release, 1 for a retain, and 2 if anything went wrong.
     """
-    from riskcert.io.tables import open_table
     from riskcert.io.tables.paths import list_files
 
-    columns = o.columns_of(target, incumbent, candidates, group, slices, weight)
-    settings = Settings.among(locals() | {"classes": o.class_list(classes)})
+    given = HoldoutOptions(files, options)
+    columns, settings, id_column = given.columns, given.settings, given.id_column
     settings.check(columns)
     outputs = [report, markdown, out, ledger_file]
     if ledger_file is None and (blind or holdout is not None):
@@ -106,9 +88,7 @@ def gate(
         # Which passes run depends on the evidence, so a blind gate reports no progress.
         shown = None if blind else stack.enter_context(progress())
         o.check_outputs(outputs, [path for file in files for path in list_files(file).paths])
-        read = partial(
-            open_table, files, columns.names, id_column=id_column, group=group, progress=shown
-        )
+        read = partial(given.open, shown)
         table = ledger.shielded(read) if ledger else read()
         rows: Table = table
         if scheduler is not None:
@@ -122,11 +102,9 @@ def gate(
             decision = gate_table(rows, columns, settings)
         fingerprint = table.fingerprint(columns.names) if out and not blind else None
 
-    source = ", ".join(Path(file).name for file in files)
-    origin = Origin(
-        incumbent=incumbent, weight=weight, columns=columns.names, fingerprint=fingerprint
+    write_outputs(
+        decision, given.source, given.origin(fingerprint), report=report, markdown=markdown, out=out
     )
-    write_outputs(decision, source, origin, report=report, markdown=markdown, out=out)
     announce(decision, as_json)
 
 
@@ -153,6 +131,7 @@ def announce(decision: PredictionDecision, as_json: bool) -> None:
     if as_json:
         record = decision.to_dict()
         record["assumptions"] = list(map(in_flags, record["assumptions"]))
+        record["notes"] = list(map(in_flags, record["notes"]))
         if "ledger" in record:
             record["ledger"]["notes"] = list(map(in_flags, record["ledger"]["notes"]))
         say(to_json(record))

@@ -1,15 +1,19 @@
-"""The options that several commands share, and what they mean."""
+"""The options that several commands share. Each is declared once, here."""
 
+import inspect
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
+from riskcert.cli.config import read_config
 from riskcert.core.errors import InputError
-from riskcert.data.columns import Columns
-from riskcert.metrics.losses import NAMES
+from riskcert.metrics.as_metric import main_names
+
+F = TypeVar("F", bound=Callable[..., None])
+REQUIRED = inspect.Parameter.empty
 
 
 def in_panel(panel: str, *flags: str, help: str, metavar: str | None = None) -> Any:
@@ -45,105 +49,237 @@ Files = Annotated[
         "file per model, each as PATH, NAME=PATH or NAME=PATH:COLUMN.",
     ),
 ]
-Target = Annotated[str | None, column_option("--target", help="The true values or labels.")]
-Incumbent = Annotated[str, column_option("--incumbent", help="Today's predictions.")]
-Candidates = Annotated[
-    list[str], column_option("--candidate", help="A new model's predictions. Repeatable.")
-]
-Group = Annotated[
-    str | None, column_option("--group", help="The sampling unit, if rows are not independent.")
-]
-Slices = Annotated[
-    list[str] | None,
-    column_option(
-        "--slice", help="Retain if any value of this column is proved worse. Repeatable."
-    ),
-]
-Weight = Annotated[str | None, column_option("--weight", help="Each row's weight in the risk.")]
-Id = Annotated[str | None, column_option("--id", help="Row ids, for joining files and the ledger.")]
-Classes = Annotated[
-    str | None,
-    in_panel(
-        "Columns",
-        "--classes",
-        metavar="A,B",
-        help="The class labels in the order of the predictions; of two, the predicted one last.",
-    ),
-]
-
-LossName = Annotated[str, rule_option("--loss", metavar="NAME", help=", ".join(NAMES) + ".")]
-Blend = Annotated[
-    bool, rule_option("--blend", help="Also consider blends of the candidates and the incumbent.")
-]
-Alpha = Annotated[
-    float, rule_option("--alpha", metavar="A", help="The chance that the guarantee fails (0.05).")
-]
-Margin = Annotated[
-    float,
-    rule_option("--margin", metavar="M", help="The gain to prove; if negative, the harm allowed."),
-]
-RelativeMargin = Annotated[
-    float | None,
-    rule_option(
-        "--relative-margin",
-        metavar="R",
-        help="A margin as a share of the incumbent's risk: -0.01 is at most 1% worse.",
-    ),
-]
-SliceMargin = Annotated[
-    float | None,
-    rule_option("--slice-margin", metavar="M", help="A margin that every slice must meet."),
-]
-
-Guard = Annotated[
-    bool | None,
-    range_option(
-        "--guard/--no-guard",
-        help="Need no range: keep the incumbent where models disagree more than in the holdout. "
-        "On by default for a blend with no declared range.",
-    ),
-]
-Support = Annotated[
-    tuple[float, float] | None,
-    range_option("--support", metavar="LO HI", help="The range of a per-item value."),
-]
-MaxChange = Annotated[
-    float | None,
-    range_option("--max-change", metavar="C", help="The most that one row's loss can change."),
-]
-TargetRange = Annotated[
-    tuple[float, float] | None,
-    range_option("--target-range", metavar="LO HI", help="The range of the target."),
-]
-MaxWeight = Annotated[
-    float | None, range_option("--max-weight", metavar="W", help="The largest possible weight.")
-]
-
 Json = Annotated[bool, output_option("--json", metavar=None, help="Print one JSON object.")]
 
+Declared = dict[str, tuple[Any, Any, Any]]
+"""Each option's type, declaration and default, under the name of its argument in Python."""
 
-def columns_of(
-    target: str | None,
-    incumbent: str,
-    candidates: Sequence[str],
-    group: str | None = None,
-    slices: Sequence[str] | None = None,
-    weight: str | None = None,
-) -> Columns:
-    if target in (incumbent, *candidates):
-        raise InputError(f"{target!r} is the target, so it cannot also be a model's predictions.")
-    return Columns(
-        target=target,
-        incumbent=incumbent,
-        candidates={name: name for name in candidates},
-        group=group,
-        slices={name: name for name in slices or ()},
-        weight=weight,
-    )
+COLUMNS: Declared = {
+    "incumbent": (str, column_option("--incumbent", help="Today's predictions."), REQUIRED),
+    "candidates": (
+        list[str],
+        column_option("--candidate", help="A new model's predictions. Repeatable."),
+        REQUIRED,
+    ),
+    "y": (str | None, column_option("--target", help="The true values or labels."), None),
+    "groups": (
+        str | None,
+        column_option(
+            "--group",
+            help="The sampling unit, if rows are not independent. A+B is one key of two columns, "
+            "and COL:1d makes blocks of time.",
+        ),
+        None,
+    ),
+    "slices": (
+        list[str] | None,
+        column_option(
+            "--slice", help="Retain if any value of this column looks worse. Repeatable."
+        ),
+        None,
+    ),
+    "sample_weight": (str | None, column_option("--weight", help="Each row's weight."), None),
+    "per": (
+        str | None,
+        column_option("--per", help="Divide the values' sum by this column's, such as words."),
+        None,
+    ),
+    "strata": (
+        str | None,
+        column_option("--strata", help="Parts of fixed size that weigh equally, such as tasks."),
+        None,
+    ),
+    "ids": (
+        list[str] | None,
+        column_option(
+            "--id", help="Row ids, for joins and the ledger. Repeat it for a composite key."
+        ),
+        None,
+    ),
+    "classes": (
+        str | None,
+        in_panel(
+            "Columns",
+            "--classes",
+            metavar="A,B",
+            help="The labels in the order of the predictions. For two, give NEGATIVE,POSITIVE.",
+        ),
+        None,
+    ),
+    "positive": (
+        str | None,
+        in_panel(
+            "Columns",
+            "--positive",
+            metavar="LABEL",
+            help="Of two classes, the one that the predictions are for.",
+        ),
+        None,
+    ),
+}
+SETTINGS: Declared = {
+    "metric": (
+        str | None,
+        rule_option(
+            "--metric",
+            "--loss",
+            metavar="NAME",
+            help=f"The main metric: {', '.join(main_names())}.",
+        ),
+        None,
+    ),
+    "require": (
+        list[str] | None,
+        rule_option(
+            "--require",
+            metavar="TEXT",
+            help="A further demand, such as 'recall >= incumbent - 0.01' or "
+            "'brier <= incumbent * 1.02 for each region'. Repeatable.",
+        ),
+        None,
+    ),
+    "show": (
+        list[str] | None,
+        rule_option("--show", metavar="NAME", help="A metric to show as an estimate. Repeatable."),
+        None,
+    ),
+    "threshold": (
+        list[str] | None,
+        rule_option(
+            "--threshold",
+            metavar="[NAME=]T",
+            help="A row is positive when its score exceeds T (0.5). Repeat it "
+            "with each model's name.",
+        ),
+        None,
+    ),
+    "alpha": (
+        float,
+        rule_option("--alpha", metavar="A", help="The chance that the guarantee fails (0.05)."),
+        0.05,
+    ),
+    "margin": (
+        float,
+        rule_option(
+            "--margin", metavar="M", help="The gain to prove; if negative, the harm allowed."
+        ),
+        0.0,
+    ),
+    "relative_margin": (
+        float | None,
+        rule_option(
+            "--relative-margin",
+            metavar="R",
+            help="A margin as a share of the incumbent's value: -0.01 is at most 1% worse.",
+        ),
+        None,
+    ),
+    "slice_margin": (
+        float | None,
+        rule_option("--slice-margin", metavar="M", help="A margin that every slice must meet."),
+        None,
+    ),
+    "blend": (
+        bool,
+        rule_option("--blend", help="Also consider blends of the candidates and the incumbent."),
+        False,
+    ),
+    "average": (
+        str | None,
+        rule_option(
+            "--average",
+            metavar="rows|groups",
+            help="With --group: pool all rows, or weigh groups equally.",
+        ),
+        None,
+    ),
+    "accept": (
+        list[str] | None,
+        rule_option(
+            "--accept", metavar="CHECK", help="Vouch for data that fails this check. Repeatable."
+        ),
+        None,
+    ),
+    "trim": (
+        bool,
+        range_option(
+            "--trim",
+            help="Need no range: leave the worst 5/n or so of the population out of the claim.",
+        ),
+        False,
+    ),
+    "guard": (
+        bool | None,
+        range_option(
+            "--guard/--no-guard",
+            help="Need no range: keep the incumbent where models disagree more than in the "
+            "holdout. On by default for a blend with no declared range.",
+        ),
+        None,
+    ),
+    "support": (
+        tuple[float, float] | None,
+        range_option("--support", metavar="LO HI", help="The range of a row's loss or score."),
+        None,
+    ),
+    "max_change": (
+        float | None,
+        range_option("--max-change", metavar="C", help="The most that one row's loss can change."),
+        None,
+    ),
+    "target_range": (
+        tuple[float, float] | None,
+        range_option("--target-range", metavar="LO HI", help="The range of the target."),
+        None,
+    ),
+    "max_weight": (
+        float | None,
+        range_option("--max-weight", metavar="W", help="The largest possible weight."),
+        None,
+    ),
+    "max_per": (
+        float | None,
+        range_option("--max-per", metavar="N", help="The largest possible value of --per."),
+        None,
+    ),
+    "max_group_size": (
+        int | None,
+        range_option(
+            "--max-group-size", metavar="N", help="The largest possible group, for --average rows."
+        ),
+        None,
+    ),
+}
+_CONFIG = Option(
+    "--config",
+    metavar="FILE",
+    help="Read options from a TOML file. Flags override it.",
+    is_eager=True,
+    callback=read_config,
+    rich_help_panel="What to prove",
+    show_default=False,
+)
 
 
-def class_list(classes: str | None) -> list[str] | None:
-    return None if classes is None else classes.split(",")
+def taking(*groups: Declared, without: Iterable[str] = ()) -> Callable[[F], F]:
+    """Give a command these options, and --config. It receives them in its `**options`."""
+
+    def extend(command: F) -> F:
+        declared = {name: each for group in groups for name, each in group.items()}
+        declared["config"] = (Path | None, _CONFIG, None)
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        own = inspect.signature(command).parameters.values()
+        shared = (
+            inspect.Parameter(name, keyword, annotation=Annotated[kind, option], default=default)
+            for name, (kind, option, default) in declared.items()
+            if name not in without
+        )
+        parameters = [*shared, *(p.replace(kind=keyword) for p in own if p.kind != p.VAR_KEYWORD)]
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {each.name: each.annotation for each in parameters}
+        return command
+
+    return extend
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path]) -> None:

@@ -10,10 +10,10 @@ from typer import Argument
 from riskcert.cli import options as o
 from riskcert.cli.console import say
 from riskcert.cli.gate import Markdown, Out, Report, announce, write_outputs
+from riskcert.cli.holdout import HoldoutOptions
 from riskcert.core.arguments import check_positive
 from riskcert.core.errors import InputError
 from riskcert.io.progress import progress
-from riskcert.io.release import Origin
 from riskcert.report.phrases import interval_cells
 
 if TYPE_CHECKING:
@@ -41,45 +41,25 @@ Every = Annotated[
 Complete = Annotated[
     bool, _log_option("--complete", "Count the last group, and a last line that has no end.")
 ]
-Id = Annotated[
-    str | None, o.column_option("--id", help="Row ids. With them the log may be rotated.")
-]
 BurnIn = Annotated[
     int | None,
     o.range_option("--burn-in", metavar="N", help="The rows that only set the guard (100)."),
 ]
 
 
+@o.taking(o.COLUMNS, o.SETTINGS)
 def watch(
     source: Source,
-    incumbent: o.Incumbent,
-    candidates: o.Candidates,
-    loss: o.LossName,
     state: StateFile = None,
     follow: Follow = False,
     every: Every = 10.0,
     complete: Complete = False,
-    target: o.Target = None,
-    group: o.Group = None,
-    slices: o.Slices = None,
-    weight: o.Weight = None,
-    id_column: Id = None,
-    classes: o.Classes = None,
-    blend: o.Blend = False,
-    alpha: o.Alpha = 0.05,
-    margin: o.Margin = 0.0,
-    relative_margin: o.RelativeMargin = None,
-    slice_margin: o.SliceMargin = None,
-    guard: o.Guard = None,
     burn_in: BurnIn = None,
-    support: o.Support = None,
-    max_change: o.MaxChange = None,
-    target_range: o.TargetRange = None,
-    max_weight: o.MaxWeight = None,
     as_json: o.Json = False,
     report: Report = None,
     markdown: Markdown = None,
     out: Out = None,
+    **options: Any,
 ) -> None:
     """Give a verdict on a growing log that stays valid however often you look.
 
@@ -91,23 +71,9 @@ def watch(
     check_positive(every, "--every")
     if follow and complete:
         raise InputError("A log that is --complete does not grow, so there is nothing to --follow.")
-    columns = o.columns_of(target, incumbent, candidates, group, slices, weight)
-    log = Log(source=source, columns=columns, id_column=id_column, complete=complete)
-    watcher = Watch(
-        loss=loss,
-        alpha=alpha,
-        margin=margin,
-        relative_margin=relative_margin,
-        slice_margin=slice_margin,
-        blend=blend,
-        guard=guard,
-        burn_in=BURN_IN if burn_in is None else burn_in,
-        support=support,
-        max_change=max_change,
-        target_range=target_range,
-        max_weight=max_weight,
-        classes=o.class_list(classes),
-    )
+    given = HoldoutOptions([source], options)
+    log = Log(source=source, columns=given.columns, id_column=given.id_column, complete=complete)
+    watcher = Watch(burn_in=BURN_IN if burn_in is None else burn_in, **vars(given.settings))
     o.check_outputs([state, report, markdown, out], log.files()[1].values())
 
     look, told = _look(log, watcher, state, None), -1
@@ -120,11 +86,10 @@ def watch(
         time.sleep(every)
         look = _look(log, watcher, state, look)
 
-    decision, name = look.decision, Path(source).name
+    decision = look.decision
     if look.waiting:
         say(f"Not counted yet: {'; '.join(look.waiting)}. If whole, add --complete.", sys.stderr)
-    origin = Origin(incumbent=incumbent, weight=weight, columns=columns.names)
-    write_outputs(decision, name, origin, report=report, markdown=markdown, out=out)
+    write_outputs(decision, given.source, given.origin(), report=report, markdown=markdown, out=out)
     announce(decision, as_json)
 
 

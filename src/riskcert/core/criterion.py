@@ -67,6 +67,9 @@ class CriterionResult:
         The metric's direction.
     demand : str
         What had to be proved, in words.
+    is_requirement, is_relative : bool
+        Whether that is a requirement as the user wrote it, and whether it scales the incumbent's
+        value, so that the bounds on the change do not show it.
     incumbent, candidate, change : float
         The two models' values on the holdout, and the second less the first.
     lower, upper : float
@@ -97,6 +100,8 @@ class CriterionResult:
     title: str
     higher_is_better: bool = False
     demand: str = "better"
+    is_requirement: bool = False
+    is_relative: bool = False
     incumbent: float
     candidate: float
     change: float

@@ -136,7 +136,7 @@ class ComparisonDecision(Decision):
 
     `considered` holds the weights of the update that the bounds, `criteria` and `slices`
     describe, released or not. `units` counts groups if the rows were `grouped`, and else rows.
-    `quantity` names what is certified. `fallback_share` is the share of the rows on which that
+    `quantity` names the main metric. `fallback_share` is the share of the rows on which that
     update's guard keeps the incumbent's prediction, or None if it has no guard. `estimates` holds
     the two models' values of metrics that are shown but not certified, and `notes` any further
     findings.
@@ -146,6 +146,7 @@ class ComparisonDecision(Decision):
     candidates: Mapping[str, CandidateBounds] = field(default_factory=dict)
     slices: Sequence[SliceBounds] = ()
     quantity: str
+    higher_is_better: bool = False
     units: int = 0
     grouped: bool = False
     incumbent_risk: float = math.nan

@@ -14,6 +14,8 @@ class Columns:
     group: str | None = None
     slices: Mapping[str, str] = field(default_factory=dict)
     weight: str | None = None
+    per: str | None = None
+    strata: str | None = None
 
     @property
     def models(self) -> tuple[str, ...]:
@@ -23,4 +25,9 @@ class Columns:
     def names(self) -> tuple[str, ...]:
         """Every column that is read, once each."""
         used = (self.target, *self.models, self.group, *self.slices.values(), self.weight)
-        return tuple(dict.fromkeys(name for name in used if name is not None))
+        return distinct(*used, self.per, self.strata)
+
+
+def distinct(*names: str | None) -> tuple[str, ...]:
+    """The names that are given, once each."""
+    return tuple(dict.fromkeys(name for name in names if name is not None))

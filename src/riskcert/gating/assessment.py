@@ -1,236 +1,203 @@
-"""A gate's evidence on the updates it has measured, and the level at which each is judged.
+"""The evidence on the updates that a gate has measured, and what it proves.
 
-All the spending of alpha is here. See docs/proofs/gate.md.
+See docs/proofs/gate.md.
 """
 
 import math
-import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from itertools import starmap
+from typing import Any
 
-import numpy as np
-
-from riskcert.bounds.guard import ceiling
-from riskcert.core.decision import SliceBounds
 from riskcert.core.errors import InputError
-from riskcert.core.types import Floats, Interval
-from riskcert.gating.evidence import Evidence, mean_interval, quotient_upper
-from riskcert.gating.first_pass import FirstPassStats
-from riskcert.gating.lattice import Lattice, Update
-from riskcert.gating.measure import Measure, Measured, Scope, UpdateRange
-from riskcert.gating.reader import Reader
-from riskcert.gating.release import Guard, Release
-from riskcert.gating.settings import Settings
+from riskcert.core.updates import Choice, Update
+from riskcert.core.winner import ranked
+from riskcert.data.units import Scope, natural_order
+from riskcert.gating.measure import GuardLimits, Measured
+from riskcert.gating.policy import Policy
+from riskcert.metrics.base import Evidence
+from riskcert.metrics.mean_evidence import MeanEvidence
+from riskcert.metrics.setup import Mixture
 
-_TIED_SHARE = 0.04  # For the closed guard, which takes over where ties at the limit abound.
-_SIGN_SHARE = 0.88  # For the sign along each ray; the rest bounds the size of the change.
-_BASELINE_SHARE = 0.05  # For the incumbent's risk, which a relative margin multiplies.
-_SLICE_SHARE = 0.5  # For the slices, when each must be proved.
+_HOPELESS = 0.3
+"""No exact bound is computed for an estimate within this much of a rough radius of the demand."""
 
 
-def slice_order(scope: tuple[str, ...]) -> tuple[str, ...]:
-    """A key that lists month 2 before month 10."""
-    column, value = scope
-    return column, re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), value), value
-
-
-@dataclass
 class Assessment:
-    reader: Reader
-    settings: Settings
-    lattice: Lattice
-    limits: Mapping[int, float]
-    tied: frozenset[int]
-    marks: tuple[Floats | None, ...] = ()
-    evidence: dict[Update, Evidence] = field(default_factory=dict)
-    rows: int = 0
-    units: int = 0
-    incumbent_risk: float = math.nan
-    margin: float = math.nan
-    _uppers: dict[Update, float] = field(default_factory=dict)
+    """Summaries from any number of passes over one holdout. It holds no table.
 
-    @classmethod
-    def of(cls, reader: Reader, settings: Settings, survey: FirstPassStats | None) -> "Assessment":
-        no_margin = not (settings.margin or settings.relative_margin)
-        nested = settings.blend and reader.loss.convex and no_margin
-        lattice = Lattice(len(reader.columns.candidates), settings.blend, nested)
-        if survey is None or not reader.ranges.guarded:
-            return cls(reader, settings, lattice, {}, frozenset())
-        tied = frozenset(np.flatnonzero(2 * survey.ties > survey.moved).tolist())
-        limits = dict(enumerate(survey.limits.tolist()))
-        return cls(reader, settings, lattice, limits, tied, survey.marks)
+    A criterion is known by its `index` in the policy; 0 is the main one.
+    """
 
-    @property
-    def live(self) -> list[int]:
-        """The candidates that a guard does not reduce to the incumbent."""
-        return [index for index in range(self.lattice.candidates) if self.limits.get(index, 1) > 0]
-
-    def measure(self, updates: Iterable[Update], by_slice: bool = False) -> Measure:
-        return Measure(
-            reader=self.reader,
-            frames={update: self._frame(update) for update in updates},
-            finest=self.settings.alpha * (1e-3 if self.settings.blend else 1.0) / len(self.names),
-            baseline=bool(self.settings.relative_margin) and not by_slice,
-            by_slice=by_slice,
-            marks=self.marks,
-        )
+    def __init__(self, policy: Policy, guard: GuardLimits | None = None) -> None:
+        self.policy, self.levels, self.guard = policy, policy.levels, guard
+        self.rows: dict[Scope, int] = {}
+        self.units: dict[Scope, int] = {}
+        self.updates: dict[Update, None] = {}
+        self.slices: list[tuple[str, str]] = []
+        self.sliced: set[Update] = set()
+        self._summaries: dict[tuple[Scope, Update, int], Any] = {}
+        self._evidence: dict[tuple[Scope, Choice, int], Evidence] = {}
 
     def record(self, measured: Measured) -> None:
         """Take in a pass over the whole holdout."""
-        weight = measured.weights.total if measured.weights else measured.units
-        if not weight:
-            raise InputError("Every `sample_weight` is zero, so there is no risk to compare.")
-        self.evidence |= {update: self._evidence(measured, update) for update in measured.tallies}
-        self.rows, self.units = measured.rows, measured.units
-        self.incumbent_risk = measured.incumbent_total / weight
-        self.margin = self._absolute_margin(measured)
+        if any(self.rows.get(scope, count) != count for scope, count in measured.rows.items()):
+            raise InputError("The holdout changed while it was being read.", "Run the gate again.")
+        self.guard = self.guard or measured.guard
+        self.rows |= measured.rows
+        self.units |= measured.units
+        self.slices = sorted(filter(None, self.rows), key=natural_order)
+        self._summaries |= measured.summaries
+        self.updates |= {update: None for _, update, _ in measured.summaries}
+        self.sliced |= {update for scope, update, _ in measured.summaries if scope}
 
     @property
-    def names(self) -> list[str]:
-        return list(self.reader.columns.candidates)
+    def limits(self) -> dict[int, float]:
+        """The guard's limit for each candidate; empty without a guard."""
+        return dict(enumerate(self.guard.limits.tolist())) if self.guard else {}
 
-    def release(self, update: Update | None) -> Release:
-        loss, ranges, names = self.reader.loss, self.reader.ranges, self.names
-        if update is None:
-            return Release(loss, {})
-        frame = self._frame(update)
-        limits = {names[index]: limit for index, limit in frame.limits.items()}
-        return Release(
-            loss,
-            {names[index]: weight for index, weight in update.weights.items()},
-            Guard(limits, frame.closed, ranges.guards_weights) if limits else None,
-            ranges.targets,
-        )
+    def choices(self, updates: Iterable[Update]) -> Iterator[Choice]:
+        """Each update with each form of the guard that is worth testing."""
+        for update in updates:
+            if not self.levels.two_guards:
+                yield Choice(update, closed=self.policy.setup.guard is not None)
+                continue
+            yield Choice(update)
+            if self.guard and any(self.guard.ties[index] > 1 for index, _ in update.ray):
+                yield Choice(update, closed=True)
 
-    def upper(self, update: Update) -> float:
-        if update not in self._uppers:
-            evidence = self.evidence[update]
-            upper = evidence.upper(self.size_level(update))
-            if (
-                upper > 0
-                and self.lattice.nested
-                and evidence.proves_gain(self.deciding_level(update))
-            ):
-                upper = 0.0
-            self._uppers[update] = upper + 0.0
-        return self._uppers[update]
+    def mixture(self, choice: Choice, tests: int = 1) -> Mixture:
+        weights, guard = choice.update.weights, self.guard
+        if not (guard and guard.limits.size):
+            return Mixture(weights)
+        return Mixture(weights, {i: float(guard.limits[i]) for i in weights}, choice.closed, tests)
 
-    def lower(self, update: Update) -> float:
-        return self.evidence[update].lower(self._share(update))
+    def evidence(self, choice: Choice, index: int = 0, scope: Scope = None) -> Evidence:
+        if (key := (scope, choice, index)) not in self._evidence:
+            criteria = self.policy.criteria
+            mixture = self.mixture(choice, 1 if scope and not index else self.tests(index))
+            metric = self.policy.metrics[criteria[index].metric]
+            summary = self._summaries[scope, choice.update, index]
+            self._evidence[key] = metric.evidence(summary, criteria[index], mixture)
+        return self._evidence[key]
 
-    def proves(self, update: Update) -> bool:
-        evidence = self.evidence[update]
-        rough = evidence.rough_upper(self.deciding_level(update))
-        hopeless = evidence.estimate + 0.3 * (rough - evidence.estimate) > -self.margin
-        return not (evidence.null or hopeless) and self.upper(update) <= -self.margin
+    def tests(self, index: int) -> int:
+        """By how much a criterion's level is divided, where a guard makes the tests share it."""
+        return sum(each.binds for each in self.policy.criteria) * len(self.scopes(index))
 
-    def closest(self) -> Update:
-        """The non-null update with the least upper bound, if there is one."""
-        updates = [u for u in self.evidence if not self.evidence[u].null] or list(self.evidence)
-        updates.sort(key=lambda update: self.evidence[update].rough_upper(self.size_level(update)))
-        return min(updates[:8], key=self.upper)
+    def ranked(self, updates: Iterable[Update]) -> list[Choice]:
+        return ranked(self.choices(updates), self.estimate)
 
-    def units_needed(self) -> float:
-        """About how many units the most promising update needs; infinite if none promises."""
-
-        def shortfall(update: Update) -> float:
-            evidence = self.evidence[update]
-            radius = evidence.rough_upper(self.deciding_level(update)) - evidence.estimate
-            return (evidence.estimate + self.margin) / (radius or 1.0)
-
-        best = min(self.evidence, key=shortfall)
-        return self.evidence[best].units_needed(self.deciding_level(best), self.margin)
-
-    def slices(self, update: Update, measured: Mapping[Scope, Measured]) -> list[SliceBounds]:
-        together, alone = self.slice_levels(update, len(measured))
-        margin = self.settings.slice_margin
-        bounds = []
-        for scope in sorted(filter(None, measured), key=slice_order):
-            evidence = self._evidence(measured[scope], update)
-            if margin is None:
-                upper = evidence.upper(together)
-            else:
-                upper = evidence.upper(alone, among=len(measured))
-            bounds.append(
-                SliceBounds(
-                    column=scope[0],
-                    value=scope[1],
-                    n=measured[scope].rows,
-                    estimate=evidence.estimate,
-                    lower=evidence.lower(together),
-                    upper=upper,
-                    meets_margin=None if margin is None else upper <= -margin,
+    def refuse_undefined(self, choice: Choice) -> None:
+        for index in {0, *self.indices(by_slice=False)}:
+            if not self.evidence(choice, index).defined:
+                raise InputError(
+                    f"The {self.policy.metrics[self.policy.criteria[index].metric].title} is not "
+                    "defined on these rows: they lack a class that it needs, or every "
+                    "`sample_weight` or denominator is zero.",
+                    "Check the columns and `positive`, or label more rows.",
                 )
+
+    def estimate(self, choice: Choice) -> float:
+        return self.evidence(choice).estimate
+
+    def scopes(self, index: int) -> list[Scope]:
+        """Where a criterion must hold."""
+        columns = self.policy.criteria[index].slices
+        return [scope for scope in self.slices if scope[0] in columns] if columns else [None]
+
+    def indices(self, by_slice: bool) -> list[int]:
+        """The criteria that bind, either overall or for each slice."""
+        criteria = enumerate(self.policy.criteria)
+        return [index for index, each in criteria if each.binds and bool(each.slices) == by_slice]
+
+    def meets(self, choice: Choice, index: int, scope: Scope = None) -> bool:
+        evidence, level = self.evidence(choice, index, scope), self.levels.size(choice)
+        if not evidence.shortfall < 0:
+            return False
+        deciding = self.levels.of_criterion(choice, index)
+        if -evidence.shortfall < _HOPELESS * evidence.rough_radius(deciding) < math.inf:
+            return False
+        if deciding > level and isinstance(evidence, MeanEvidence):
+            return evidence.proves_gain(deciding)
+        return evidence.meets(level)
+
+    def upper(self, choice: Choice, index: int = 0, scope: Scope = None) -> float:
+        """The bound to report. A test of the demand itself may prove more than the bound does."""
+        evidence, criterion = self.evidence(choice, index, scope), self.policy.criteria[index]
+        upper = evidence.upper(self.levels.size(choice))
+        if upper > criterion.offset and criterion.factor == 1 and self.meets(choice, index, scope):
+            return criterion.offset
+        return upper
+
+    def lower(self, choice: Choice, index: int = 0, scope: Scope = None) -> float:
+        level = self.levels.whole(choice) / len(self.scopes(index))
+        return self.evidence(choice, index, scope).lower(level)
+
+    def passes_overall(self, choice: Choice) -> bool:
+        return all(self.meets(choice, index) for index in self.indices(by_slice=False))
+
+    def passes_slices(self, choice: Choice) -> bool:
+        """Whether every slice meets its criteria, and none that has no criterion looks worse."""
+        required = ((i, scope) for i in self.indices(by_slice=True) for scope in self.scopes(i))
+        if not all(self.meets(choice, index, scope) for index, scope in required):
+            return False
+        free = (scope for scope in self.slices if self.judge_of(scope) is None)
+        return not any(self.looks_worse(choice, scope) for scope in free)
+
+    def judge_of(self, scope: tuple[str, str]) -> int | None:
+        """The criterion that says how much a slice may lose in the main metric, if there is one."""
+        for index in self.indices(by_slice=True):
+            criterion = self.policy.criteria[index]
+            is_main = self.policy.metrics[criterion.metric] is self.policy.main
+            if is_main and scope[0] in criterion.slices:
+                return index
+        return None
+
+    def looks_worse(self, choice: Choice, scope: Scope) -> bool:
+        evidence, level = self.evidence(choice, 0, scope), self.slice_level(choice)
+        return evidence.estimate > 0 and evidence.looks_worse(level, self.evidence(choice))
+
+    def slice_level(self, choice: Choice) -> float:
+        """The level of each slice's bounds on the main metric, which hold together."""
+        return self.levels.whole(choice) / len(self.slices)
+
+    def closest(self, updates: Iterable[Update]) -> Choice:
+        """The choice that came closest to a release, among those that change any prediction."""
+        choices = list(self.choices(updates))
+        guarded = self.policy.setup.guard is not None
+        changing = [c for c in choices if self.estimate(c) or not guarded] or choices
+        if len(changing) == 1:
+            return changing[0]
+        if len(indices := self.indices(by_slice=False)) > 1:
+            met = {c: sum(self.meets(c, index) for index in indices) for c in changing}
+            changing = [choice for choice in changing if met[choice] == max(met.values())]
+        changing.sort(key=lambda choice: self._rough_upper(choice, self.levels.size(choice)))
+        close = changing[: 8 if isinstance(self.evidence(changing[0]), MeanEvidence) else 1]
+        return min(close, key=lambda c: self.upper(c) if self.evidence(c).defined else math.inf)
+
+    def growth_needed(self, choice: Choice | None = None) -> float:
+        """About how many times more rows a choice needs, slices aside; by default, the best."""
+        indices = self.indices(by_slice=False)
+
+        def each(choice: Choice) -> Iterator[tuple[Evidence, float]]:
+            return (
+                (self.evidence(choice, i), self.levels.of_criterion(choice, i)) for i in indices
             )
-        return bounds
 
-    def slice_levels(self, update: Update, count: int) -> tuple[float, float]:
-        """The level of each of `count` slices' bounds, and that of a test of the slice margin."""
-        return self._share(update) / count, self._share(update) * _SLICE_SHARE
+        def weakest(choice: Choice) -> float:
+            return max(starmap(_shortfall_in_radii, each(choice)), default=math.inf)
 
-    def deciding_level(self, update: Update) -> float:
-        """The largest level of a test that can release the update."""
-        if not self.lattice.nested:
-            return self.size_level(update)
-        ray = self.settings.alpha * self._form_share(update) * self.lattice.ray_share(update.ray)
-        return ray * self._overall_share * _SIGN_SHARE
+        choice = choice or min(self.choices(self.updates), key=weakest)
+        if not weakest(choice) < 0:
+            return math.inf
+        return max(evidence.growth_needed(level) for evidence, level in each(choice))
 
-    def size_level(self, update: Update) -> float:
-        """The level of the update's own overall bound.
+    def _rough_upper(self, choice: Choice, level: float) -> float:
+        evidence = self.evidence(choice)
+        return evidence.estimate + evidence.rough_radius(level) if evidence.defined else math.inf
 
-        A blind ledger spends it again after a release, so no other statement may draw on it.
-        """
-        return self._share(update) * self._overall_share * (1 - _SIGN_SHARE * self.lattice.nested)
 
-    def _share(self, update: Update) -> float:
-        """The update's level in a statement that has all of alpha to itself."""
-        return self.settings.alpha * self._form_share(update) * self.lattice.share(update)
-
-    @property
-    def _overall_share(self) -> float:
-        slices = _SLICE_SHARE * (self.settings.slice_margin is not None)
-        return 1 - slices - _BASELINE_SHARE * bool(self.settings.relative_margin)
-
-    def _closed(self, update: Update) -> bool:
-        grouped = self.reader.columns.group is not None
-        return bool(self.limits) and (grouped or any(i in self.tied for i, _ in update.ray))
-
-    def _form_share(self, update: Update) -> float:
-        if not self.limits or self.reader.columns.group is not None:
-            return 1.0
-        return _TIED_SHARE if self._closed(update) else 1 - _TIED_SHARE
-
-    def _frame(self, update: Update) -> UpdateRange:
-        loss, ranges = self.reader.loss, self.reader.ranges
-        weights = np.array(list(update.weights.values()))
-        limits = {index: self.limits[index] for index, _ in update.ray if self.limits}
-        reaches = ceiling(np.array(list(limits.values())))
-        if ranges.guards_weights:
-            most = float(reaches.max())
-            harm = float(weights @ reaches) if loss.convex else most
-            change = Interval(-loss.gain_factor * most, harm)
-            return UpdateRange(change, limits, self._closed(update))
-        change = Interval(-ranges.change, ranges.change)
-        if loss.convex and change.finite and self.settings.blend:
-            declared = loss.change_range(weights, np.full(weights.size, ranges.change))
-            change &= Interval(change.low, declared.high)
-        if limits:
-            change &= loss.change_range(weights, reaches)
-        change = Interval(change.low * ranges.weight, change.high * ranges.weight)
-        return UpdateRange(change, limits, self._closed(update))
-
-    def _evidence(self, measured: Measured, update: Update) -> Evidence:
-        tally, frame = measured.tallies[update], self._frame(update)
-        return Evidence(tally, frame, measured.units, measured.weights, self.reader.ranges.weight)
-
-    def _absolute_margin(self, measured: Measured) -> float:
-        """A margin in units of loss that is at least as strict as the one asked for."""
-        relative, ranges = self.settings.relative_margin, self.reader.ranges
-        if not (relative and measured.baseline):
-            return self.settings.margin
-        level = self.settings.alpha * _BASELINE_SHARE / (2 if measured.weights else 1)
-        risk = mean_interval(measured.baseline, ranges.values.magnitude * ranges.weight, level)
-        margin = relative * (risk.high if relative > 0 else risk.low)
-        if measured.weights:
-            return quotient_upper(margin, mean_interval(measured.weights, ranges.weight, level))
-        return margin
+def _shortfall_in_radii(evidence: Evidence, level: float) -> float:
+    return (
+        evidence.shortfall / (evidence.rough_radius(level) or 1.0) if evidence.defined else math.inf
+    )

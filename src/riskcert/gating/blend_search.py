@@ -11,28 +11,36 @@ from typing import Any
 import numpy as np
 
 from riskcert.bounds.summary import dot
+from riskcert.core.updates import STEPS, Ray, Update, ray_of
 from riskcert.gating.first_pass import FirstPassStats
-from riskcert.gating.lattice import STEPS, Lattice, Ray, Update, ray_of
-from riskcert.gating.release import mix
-from riskcert.metrics.losses import Loss
+from riskcert.gating.policy import Policy
+from riskcert.metrics.predictions import mix
 
 _EFFORT = 1 << 25  # Rows times updates that one round may measure beyond the essential ones.
 _PROBES = (2, 8, 12, 16)
+_ROUND_LENGTHS = (16, 8, 4, 12, 2)
 
 
 class BlendSearch:
-    def __init__(
-        self, lattice: Lattice, loss: Loss, survey: FirstPassStats, live: list[int]
-    ) -> None:
-        """`live` lists the candidates that differ from the incumbent."""
-        self.lattice, self.loss, self.survey, self.live = lattice, loss, survey, live
+    """Chooses blends by their loss on a subsample, or takes round ones if there is no such loss."""
+
+    def __init__(self, policy: Policy, stats: FirstPassStats) -> None:
+        self.lattice, self.loss, self.stats = policy.levels.lattice, policy.main.loss, stats
+        limits = stats.guard.limits
+        self.live = [i for i in range(self.lattice.candidates) if not limits.size or limits[i] > 0]
 
     def rounds(self) -> Iterator[list[Update]]:
         """Batches of updates; a later one is needed only if the earlier ones prove nothing."""
         lattice = self.lattice
-        rays = [vertex.ray for vertex in lattice.vertices] + self._mixes()
+        rays = [vertex.ray for vertex in lattice.vertices]
+        if self.loss is None:
+            rays = list(dict.fromkeys([*rays, ray_of(range(lattice.candidates))]))
+            count = max(_EFFORT // (self.stats.rows * len(rays)), 2)
+            yield [Update(ray, steps) for ray in rays for steps in _ROUND_LENGTHS[:count]]
+            return
+        rays += self._mixes()
         updates = [update for ray in dict.fromkeys(rays) for update in lattice.along(ray)]
-        room = max(_EFFORT // self.survey.rows, 1)
+        room = max(_EFFORT // self.stats.rows, 1)
         if len(updates) <= room:
             yield updates
             return
@@ -75,10 +83,11 @@ class BlendSearch:
         return mix(incumbent, [(weight, candidates[i]) for i, weight in update.weights.items()])
 
     def _drift(self, update: Update) -> float:
-        """The sketch's error at the vertices, where the whole holdout's means are known."""
+        """The subsample's error at the vertices, where the whole holdout's means are known."""
         return sum(weight * self._errors[index] for index, weight in update.weights.items())
 
     def _risk(self, prediction: Any) -> float:
+        assert self.loss
         weights, y, _ = self._sample
         return dot(weights, self.loss.focused_value(y, prediction))
 
@@ -92,9 +101,9 @@ class BlendSearch:
 
     @cached_property
     def _errors(self) -> list[float]:
-        assert self.survey.sketch
-        weight, incumbent, *totals = self.survey.totals
-        if len(self._sample[0]) == self.survey.rows or not weight:
+        assert self.stats.subsample
+        weight, incumbent, *totals = self.stats.totals
+        if len(self._sample[0]) == self.stats.rows or not weight:
             return [0.0] * len(totals)
         return [
             float(np.float32((total - incumbent) / weight)) - self._change(values)
@@ -103,6 +112,6 @@ class BlendSearch:
 
     @cached_property
     def _sample(self) -> tuple[Any, Any, list[Any]]:
-        assert self.survey.sketch
-        _, weights, y, *predictions = self.survey.sketch.compact().parts[0]
+        assert self.stats.subsample
+        _, weights, y, *predictions = self.stats.subsample.compact().parts[0]
         return weights / (weights.sum() or 1.0), y, predictions

@@ -1,24 +1,19 @@
 """What a gate returns."""
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from riskcert.core.decision import CandidateBounds, Decision, SliceBounds
+from riskcert.core.decision import ComparisonDecision
 from riskcert.core.errors import InputError
 from riskcert.core.types import Floats, Interval
 from riskcert.core.verdict import Verdict
-from riskcert.gating.assessment import Assessment
-from riskcert.gating.assumptions import assumptions, quantity
-from riskcert.gating.lattice import STEPS, Ray, Update
+from riskcert.gating.holdout import is_dask, named
 from riskcert.gating.release import Guard, Release
-from riskcert.gating.verdict import verdict
-from riskcert.report.phrases import describe
+from riskcert.report import comparison
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,7 +23,8 @@ if TYPE_CHECKING:
 class BlendBand:
     """Bounds on the change in risk as weight moves from the incumbent toward a mix of candidates.
 
-    The upper bounds of all bands hold together with the decision's, and so do the lower bounds.
+    The upper bounds of all bands hold together with the decision's. The lower bounds hold
+    together too, as a second statement at the same level.
     """
 
     toward: Mapping[str, float]
@@ -56,43 +52,20 @@ class BlendBand:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class PredictionDecision(Decision, ABC):
+class PredictionDecision(ComparisonDecision):
     """A decision between models that are known by their predictions."""
 
     release: Release
 
-    @abstractmethod
-    def verdict(self) -> Verdict:
-        """The decision in plain language; `print` shows it."""
-
-    @abstractmethod
-    def plot(self) -> "Figure":
-        """The decision as a Matplotlib figure."""
-
-    def to_dict(self) -> dict[str, Any]:
-        """The decision as plain data."""
-        shown = ("estimate", "lower", "upper", "alpha", "margin", "n")
-        return {
-            "released": self.released,
-            "weights": self.weights,
-            "guard": self.guard and asdict(self.guard),
-            "requires_apply": self.requires_apply,
-            **{name: getattr(self, name) for name in shown},
-            "loss": self.release.loss.name,
-            "assumptions": list(self.assumptions),
-        }
-
-    def __str__(self) -> str:
-        return str(self.verdict())
-
-    @property
-    def weights(self) -> dict[str, float]:
-        """The released candidates' weights; the rest stays with the incumbent."""
-        return dict(self.release.weights)
-
     @property
     def guard(self) -> Guard | None:
+        """The released update's guard, if it has one."""
         return self.release.guard
+
+    @property
+    def threshold(self) -> float | None:
+        """The score above which the served model calls a row positive, if one was given."""
+        return self.release.threshold
 
     @property
     def requires_apply(self) -> bool:
@@ -100,124 +73,101 @@ class PredictionDecision(Decision, ABC):
         return self.release.requires_apply
 
     def apply(self, incumbent: Any, candidates: Any, sample_weight: Any = None) -> Any:
-        """The predictions of exactly what was certified; after a retain, the incumbent's."""
-        from riskcert.gating.gate import apply_release
+        """The predictions of exactly what was certified; after a retain, the incumbent's.
 
-        return apply_release(self.release, incumbent, candidates, sample_weight)
+        Parameters
+        ----------
+        incumbent, candidates
+            The models' predictions for new rows, in the form that `riskcert.gate` takes.
+        sample_weight : array-like, optional
+            Each row's weight. It is needed only if the guard is `weighted`.
 
-    def __repr__(self) -> str:
-        shown = ("released", "weights", "estimate", "lower", "upper", "alpha", "n")
-        return f"{type(self).__name__}({', '.join(f'{k}={getattr(self, k)!r}' for k in shown)})"
+        Returns
+        -------
+        ndarray or Dask collection
+        """
+        models = named(candidates, next(iter(self.release.weights), "candidate"))
+        if any(map(is_dask, [incumbent, sample_weight, *models.values()])):
+            from riskcert.dask import apply_lazily
+
+            return apply_lazily(self.release, incumbent, models, sample_weight)
+        return self.release.apply(incumbent, models, sample_weight)
+
+    def to_dict(self) -> dict[str, Any]:
+        release = self.release
+        return super().to_dict() | {
+            "guard": release.guard and asdict(release.guard),
+            "requires_apply": release.requires_apply,
+            "loss": release.loss and release.loss.name,
+            "threshold": release.threshold,
+        }
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class GateDecision(PredictionDecision):
-    """The result of `riskcert.gate`.
+    """The result of `riskcert.gate`. It has the fields of `Decision`, and these.
 
-    `considered` holds the weights of the update that the bounds and `slices` describe, released
-    or not. `units` counts groups if there are any, else rows. `quantity` names what is certified.
+    Attributes
+    ----------
+    weights : dict of str to float
+        The released candidates' weights; the rest stays with the incumbent. Empty after a retain.
+    considered : mapping of str to float
+        The weights of the update that the bounds, `criteria` and `slices` describe.
+    guard, threshold, requires_apply
+        How to serve the release; see each of them.
+    candidates : mapping
+        For each candidate at full weight: `estimate`, `lower`, `upper` and `proved`.
+    slices : sequence
+        For each slice, the change in the main metric's risk.
+    band : BlendBand or None
+        For a blend, the bounds on the way from the incumbent to the considered mix.
+    units : int
+        The independent units: groups if there are any, and else rows.
+    quantity : str
+        What is certified, in words.
+    incumbent_risk : float
+        The incumbent's value of the main metric, negated if higher is better.
+    fallback_share : float or None
+        Under a guard, the share of the holdout's rows that keep the incumbent's prediction.
+    rows_needed : float
+        About how many rows would give an 80% chance of a release, slices aside.
+    level : float
+        The part of `alpha` at which each criterion of the considered update was bounded.
+    estimates : mapping of str to (float, float)
+        The incumbent's and the update's values of the metrics that are shown but not certified.
+
+    Examples
+    --------
+    >>> import riskcert as rc
+    >>> decision = rc.gate([0, 1] * 50, [0.5] * 100, {"new": [0.1, 0.9] * 50}, "brier")
+    >>> decision.weights, decision.requires_apply
+    ({'new': 1.0}, False)
     """
 
-    considered: Mapping[str, float]
-    slices: Sequence[SliceBounds]
-    units: int
-    incumbent_risk: float
-    quantity: str
-    _trial: Assessment = field(repr=False)
-    _update: Update = field(repr=False)
+    level: float = math.nan
+    bands: Mapping[str | None, BlendBand] = field(default_factory=dict)
 
-    @classmethod
-    def of(
-        cls, trial: Assessment, update: Update, slices: Sequence[SliceBounds], released: bool
-    ) -> "GateDecision":
-        return cls(
-            released=released,
-            estimate=trial.evidence[update].estimate,
-            lower=trial.lower(update),
-            upper=trial.upper(update),
-            alpha=trial.settings.alpha,
-            margin=trial.margin,
-            n=trial.rows,
-            assumptions=assumptions(trial.reader, trial.settings),
-            release=trial.release(update if released else None),
-            considered=trial.release(update).weights,
-            slices=tuple(slices),
-            units=trial.units,
-            incumbent_risk=trial.incumbent_risk,
-            quantity=quantity(trial.reader),
-            _trial=trial,
-            _update=update,
-        )
-
-    @cached_property
-    def candidates(self) -> dict[str, CandidateBounds]:
-        trial = self._trial
-        return {
-            name: CandidateBounds(
-                estimate=trial.evidence[vertex].estimate,
-                lower=trial.lower(vertex),
-                upper=trial.upper(vertex),
-                proved=trial.proves(vertex),
-            )
-            for name, vertex in zip(trial.names, trial.lattice.vertices, strict=True)
-        }
-
-    @cached_property
+    @property
     def band(self) -> BlendBand | None:
-        """The band along the blend that the decision describes; None without `blend`."""
-        return self._band(self._update.ray) if self._trial.settings.blend else None
+        return self.bands.get(None)
 
     def band_toward(self, candidate: str) -> BlendBand:
         """The band from the incumbent to one candidate, at the weights that were measured."""
-        if candidate not in (names := self._trial.names):
-            raise InputError(f"There is no candidate {candidate!r}. Choose from {names}.")
-        return self._band(((names.index(candidate), 1),))
-
-    @cached_property
-    def rows_needed(self) -> float:
-        """About how many rows give some update an 80% chance overall, were the estimates true."""
-        return self._trial.units_needed() * self.n / self.units
+        if candidate not in self.candidates:
+            names = list(self.candidates)
+            raise InputError(f"There is no candidate {candidate!r}.", f"Choose from {names}.")
+        return self.bands[candidate]
 
     def verdict(self) -> Verdict:
-        return verdict(self)
-
-    def to_dict(self) -> dict[str, Any]:
-        band = self.band
-        return super().to_dict() | {
-            "quantity": self.quantity,
-            "units": self.units,
-            "incumbent_risk": self.incumbent_risk,
-            "considered": dict(self.considered),
-            "rows_needed": None if self.released else self.rows_needed,
-            "candidates": {name: asdict(bounds) for name, bounds in self.candidates.items()},
-            "slices": [asdict(bounds) for bounds in self.slices],
-            "band": band and band.to_dict(),
-        }
+        limit = None
+        if self.guard:
+            far = "more than" if self.guard.closed else "at least as much as"
+            limit = f"{far} on any row of the holdout"
+        return comparison.verdict(self, comparison.how_to_serve(self, limit, self.threshold))
 
     def plot(self) -> "Figure":
         """Each candidate's interval, the band over the blend weight, and the slices."""
-        from riskcert.report.plots.intervals import Curve, Whisker, draw_gate
+        return comparison.figure(self, self.band.to_dict() if self.band else None)
 
-        curve = None
-        if band := self.band:
-            marked = sum(self.weights.values()) if self.released else None
-            bounds = (band.lower, band.estimate, band.upper)
-            curve = Curve(describe(band.toward), band.weights, *bounds, marked)
-        return draw_gate(
-            [Whisker(name, b.lower, b.estimate, b.upper) for name, b in self.candidates.items()],
-            curve,
-            [Whisker(f"{s.column} = {s.value}", s.lower, s.estimate, s.upper) for s in self.slices],
-            threshold=-self.margin,
-        )
-
-    def _band(self, ray: Ray) -> BlendBand:
-        trial = self._trial
-        updates = sorted(update for update in trial.evidence if update.ray == ray)
-        return BlendBand(
-            toward=trial.release(Update(ray)).weights,
-            weights=np.array([0, *(update.steps / STEPS for update in updates)]),
-            lower=np.array([0, *map(trial.lower, updates)]),
-            estimate=np.array([0, *(trial.evidence[update].estimate for update in updates)]),
-            upper=np.array([0, *map(trial.upper, updates)]),
-            convex=trial.reader.loss.convex,
-        )
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"band": self.band and self.band.to_dict()}

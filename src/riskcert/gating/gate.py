@@ -1,139 +1,133 @@
-"""`gate` and `apply` for columns held in Python."""
+"""`gate`, for columns held in Python."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
-import numpy as np
-
-from riskcert.core.errors import InputError
-from riskcert.data.arrays import ArrayTable
-from riskcert.data.columns import Columns
-from riskcert.data.table import Table
 from riskcert.gating.decision import GateDecision
 from riskcert.gating.gate_table import gate_table
-from riskcert.gating.release import Release
-from riskcert.gating.settings import Settings
-from riskcert.metrics.losses import Loss
+from riskcert.gating.holdout import question
+from riskcert.metrics.as_metric import MetricLike
 
 
 def gate(
     y: Any,
     incumbent: Any,
     candidates: Any,
-    loss: str | Loss,
+    loss: MetricLike | None = None,
     *,
-    blend: bool = False,
+    metric: MetricLike | None = None,
+    require: str | Sequence[str] = (),
+    show: str | Sequence[str] = (),
+    threshold: float | Mapping[str, float] | None = None,
     alpha: float = 0.05,
     margin: float = 0.0,
     relative_margin: float | None = None,
+    blend: bool = False,
+    groups: Any = None,
+    average: Literal["rows", "groups"] | None = None,
+    slices: Any = None,
+    slice_margin: float | None = None,
+    sample_weight: Any = None,
+    per: Any = None,
+    strata: Any = None,
+    trim: bool = False,
     guard: bool | None = None,
     support: Sequence[float] | None = None,
     max_change: float | None = None,
     target_range: Sequence[float] | None = None,
-    groups: Any = None,
-    slices: Any = None,
-    slice_margin: float | None = None,
-    sample_weight: Any = None,
     max_weight: float | None = None,
+    max_per: float | None = None,
+    max_group_size: int | None = None,
     classes: Sequence[object] | None = None,
+    positive: object = None,
+    accept: str | Sequence[str] = (),
 ) -> GateDecision:
-    """Release the best update that the holdout proves better than the incumbent, if any.
+    """Release the best update that the holdout proves to meet every criterion, if any.
 
-    Guarantee: with probability at least 1 - alpha, the change in population risk of what
-    `apply` serves is at most `upper` (docs/proofs/gate.md).
-    Checked: every value is finite and inside every declared range.
-    Assumed: rows (or groups) are i.i.d.; models and settings were fixed before seeing them.
+    Parameters
+    ----------
+    y : array-like or None
+        The true values or labels; None for the metrics "loss", "score" and "perplexity".
+    incumbent : array-like
+        Today's predictions: a column, or a matrix of class probabilities.
+    candidates : mapping, data frame or array-like
+        The new models' predictions by name, or those of one model.
+    loss, metric : str, Metric, Loss or callable
+        Two names for one option: the main metric, which must be proved better and which ranks
+        the candidates. A name such as "auc", "log", "rmse" or "pinball:0.9", or a function of the
+        targets and the predictions that returns each row's loss.
+    require : str or sequence of str
+        Further demands, such as "recall >= incumbent - 0.01", "brier <= incumbent * 1.02" or
+        "auc >= 0.7 for each region". Without a main metric, no gain is needed.
+    show : str or sequence of str
+        Metrics to show as estimates, with no bound.
+    threshold : float or mapping of str to float
+        A row is positive when its score exceeds this; 0.5 by default, for probabilities. A
+        mapping gives one for "incumbent" and one for each candidate.
+    alpha : float
+        The probability that the guarantee fails.
+    margin : float
+        The gain to prove, in the main metric's units. A negative one allows that much harm.
+    relative_margin : float, optional
+        The same as a share of the incumbent's value: -0.01 allows 1% harm.
+    blend : bool
+        Also consider weighted averages of the candidates and the incumbent.
+    groups : array-like, optional
+        The sampling unit of each row, such as its user, where rows are not independent.
+    average : {"groups", "rows"}, optional
+        Whether groups weigh equally or all their rows are pooled. By default groups weigh
+        equally, and the gate stops to ask if pooling would point the other way.
+    slices : array-like or mapping, optional
+        A column, or columns by name, that divide the rows. A slice that looks worse in the main
+        metric blocks a release, and requirements can be "for each" of its values.
+    slice_margin : float, optional
+        A margin in the main metric that every slice must be proved to meet.
+    sample_weight : array-like, optional
+        Each row's weight.
+    per : array-like, optional
+        Each row's size, such as its words. The metric is then the values' sum over its sum.
+    strata : array-like, optional
+        Parts of fixed size that weigh equally, such as the tasks of a suite.
+    trim : bool
+        Do without a range, by leaving the worst 5/n or so of the population out of the claim.
+    guard : bool, optional
+        Do without a range, by serving the incumbent wherever the models disagree more than they
+        did in the holdout. By default it is on for a blend that has no declared range.
+    support : (float, float), optional
+        The range of a row's loss or score.
+    max_change : float, optional
+        The most that one row's loss can change.
+    target_range : (float, float), optional
+        The range of the target and, without the guard, of the predictions.
+    max_weight, max_per, max_group_size : float, optional
+        Limits that no row's weight, no row's `per` and no group's size can exceed.
+    classes : sequence, optional
+        The class labels in the order of the predictions. For two, pass [negative, positive].
+    positive : label, optional
+        Of two classes, the one whose probability or score the predictions are.
+    accept : str or sequence of str
+        Checks that the data is known to fail for a harmless reason, by name.
 
-    Args:
-        y: The true values or labels; None for the losses "loss" and "score".
-        incumbent: Today's predictions: a column, or a matrix of class probabilities.
-        candidates: The new models' predictions by name (a mapping or data frame), or one column.
-        loss: A name such as "log", "absolute" or "pinball:0.9", or a `Loss`.
-        blend: Also consider weighted averages of the candidates and the incumbent.
-        alpha: The probability that the guarantee fails.
-        margin: The improvement to prove; a negative one allows that much harm.
-        relative_margin: The same as a share of the incumbent's risk: -0.01 allows 1% harm.
-        guard: Certify the update only on rows where it differs from the incumbent less than it
-            did somewhere in the holdout. By default, on for a blend with no declared range.
-        support: The range of a per-item value.
-        max_change: The most that one row's loss can change.
-        target_range: The range of the target and, without the guard, of the predictions.
-        groups: The sampling unit of each row, where rows are not independent.
-        slices: A column, or columns by name, that divide the rows. A slice that is proved worse
-            blocks a release.
-        slice_margin: A margin that every slice must be proved to meet.
-        sample_weight: Each row's weight in the risk.
-        max_weight: A weight that no row of the population exceeds.
-        classes: The class labels in the order of the predictions; of two, the predicted one last.
+    Returns
+    -------
+    GateDecision
+
+    Notes
+    -----
+    With probability at least 1 - alpha, whatever is released meets every criterion on the
+    population (docs/proofs/gate.md). This assumes that rows, or groups, are independent draws from
+    it, and that the models and these settings were fixed before seeing them. A declared range
+    must hold for the whole population, so never read it off the sample.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import riskcert as rc
+    >>> rng = np.random.default_rng(0)
+    >>> y = rng.integers(2, size=2000)
+    >>> old, new = (1 / (1 + np.exp(rng.normal(skill * (1 - 2 * y)))) for skill in (0.5, 1.0))
+    >>> decision = rc.gate(y, old, {"new": new}, metric="brier", require="recall >= incumbent")
+    >>> decision.released, [criterion.met for criterion in decision.criteria]
+    (True, [True, True])
     """
-    settings = Settings.among(locals())
-    return gate_table(*holdout(y, incumbent, candidates, groups, slices, sample_weight), settings)
-
-
-def holdout(
-    y: Any,
-    incumbent: Any,
-    candidates: Any,
-    groups: Any = None,
-    slices: Any = None,
-    sample_weight: Any = None,
-    ids: Any = None,
-) -> tuple[Table, Columns]:
-    """The arguments of `gate` as a table, with each column named as errors should name it.
-
-    Any `ids` are its column "ids".
-    """
-    _refuse_unnamed(candidates, "candidates", incumbent)
-    _refuse_unnamed(slices, "slices", incumbent)
-    models = named(candidates, "candidate")
-    cuts = {} if slices is None else named(slices, "slice")
-    columns = Columns(
-        target=None if y is None else "y",
-        incumbent="incumbent",
-        candidates={name: f"candidate {name!r}" for name in models},
-        group=None if groups is None else "groups",
-        slices={name: f"slice {name!r}" for name in cuts},
-        weight=None if sample_weight is None else "sample_weight",
-    )
-    data = {"y": y, "incumbent": incumbent, "groups": groups, "sample_weight": sample_weight}
-    data |= {columns.candidates[name]: values for name, values in models.items()}
-    data |= {columns.slices[name]: values for name, values in cuts.items()}
-    data = {name: data[name] for name in columns.names} | ({} if ids is None else {"ids": ids})
-    if any(map(_is_dask, data.values())):
-        from riskcert.dask import dask_table
-
-        return dask_table(data), columns
-    return ArrayTable(data), columns
-
-
-def apply_release(release: Release, incumbent: Any, candidates: Any, sample_weight: Any) -> Any:
-    models = named(candidates, next(iter(release.weights), "candidate"))
-    if any(map(_is_dask, [incumbent, sample_weight, *models.values()])):
-        from riskcert.dask import apply_lazily
-
-        return apply_lazily(release, incumbent, models, sample_weight)
-    return release.apply(incumbent, models, sample_weight)
-
-
-def named(columns: Any, default: str) -> dict[str, Any]:
-    """Columns by name, from a mapping, a data frame, or one column that takes the default name."""
-    is_frame = hasattr(columns, "columns") and getattr(columns, "ndim", 2) == 2
-    if not (is_frame or isinstance(columns, Mapping)):
-        return {default: columns}
-    keys = list(columns if isinstance(columns, Mapping) else columns.columns)
-    if len(set(map(str, keys))) < len(keys):
-        raise InputError(f"Each {default} needs a name of its own, not {keys}.")
-    return {str(key): columns[key] for key in keys}
-
-
-def _refuse_unnamed(columns: Any, argument: str, incumbent: Any) -> None:
-    """Tell a list of columns from one column that is a list of rows."""
-    listed = isinstance(columns, list | tuple) and columns and np.ndim(columns[0]) > 0
-    if listed and np.ndim(incumbent) and len(columns) != len(incumbent) == len(columns[0]):
-        raise InputError(
-            f"Give the {argument} by name, as in {{'first': ..., 'second': ...}}, not as a list."
-        )
-
-
-def _is_dask(values: Any) -> bool:
-    return hasattr(values, "__dask_graph__")
+    return gate_table(*question(**locals()))

@@ -1,70 +1,86 @@
-"""The gate itself: survey the holdout, measure updates, release the best one that is proved."""
+"""The gate itself: measure updates, and release the best one that meets every criterion."""
 
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import islice
 
-from riskcert.core.decision import SliceBounds
-from riskcert.core.errors import InputError
+from riskcert.core.updates import Choice, Update
+from riskcert.core.winner import pick_winner
 from riskcert.data.columns import Columns
 from riskcert.data.table import Table
 from riskcert.gating.assessment import Assessment
 from riskcert.gating.blend_search import BlendSearch
+from riskcert.gating.conclusion import concluded
 from riskcert.gating.decision import GateDecision
-from riskcert.gating.first_pass import survey
-from riskcert.gating.lattice import Update
-from riskcert.gating.measure import merged
-from riskcert.gating.one_pass import behind_guards, survey_and_measure
-from riskcert.gating.reader import Reader
+from riskcert.gating.first_pass import FirstPassStats
+from riskcert.gating.measure import Measure
+from riskcert.gating.policy import Policy
 from riskcert.gating.settings import Settings
+
+_SLICED_AT_ONCE = 3
+"""The slices of so few updates are measured in the main pass, which saves reading again."""
 
 
 def gate_table(table: Table, columns: Columns, settings: Settings) -> GateDecision:
     """`riskcert.gate` for rows from any source."""
-    reader = Reader.of(table, columns, settings)
-    surveyed = measured = None
-    if reader.ranges.guarded and not settings.blend and columns.group is None:
-        surveyed, measured = survey_and_measure(table, reader, settings)
-    elif settings.blend or reader.ranges.guarded:
-        request = reader.request("Surveying the rows")
-        surveyed = table.fold(request, partial(survey, reader, settings.blend), operator.add)
-    trial = Assessment.of(reader, settings, surveyed)
-    measured = measured and behind_guards(trial, measured)
-    rounds: Iterable[list[Update]] = [trial.lattice.vertices]
-    if surveyed and settings.blend:
-        rounds = BlendSearch(trial.lattice, reader.loss, surveyed, trial.live).rounds()
+    return gate_policy(table, Policy.of(table, columns, settings))
 
+
+def gate_policy(table: Table, policy: Policy) -> GateDecision:
+    """Gate the rows under a policy that is already settled."""
+    assessment, rounds = first_pass(table, policy)
     blocked = None
     for updates in rounds:
-        request = reader.request("Measuring the updates")
-        trial.record(measured or table.fold(request, trial.measure(updates), merged)[None])
-        if surveyed and surveyed.rows != trial.rows:
-            raise InputError("The holdout changed while it was being read. Run the gate again.")
-        ranked = sorted(updates, key=lambda update: _rounded(trial.evidence[update].estimate))
-        for update, slices in _with_slices(table, trial, filter(trial.proves, ranked)):
-            if not any(bounds.blocks for bounds in slices):
-                return GateDecision.of(trial, update, slices, released=True)
-            blocked = blocked or (update, slices)
-    update, slices = blocked or next(_with_slices(table, trial, [trial.closest()]))
-    return GateDecision.of(trial, update, slices, released=False)
+        by_slice = bool(policy.columns.slices) and len(updates) <= _SLICED_AT_ONCE
+        measure(table, assessment, updates, by_slice=by_slice)
+        choices = assessment.ranked(updates)
+        proves = partial(_proves, table, assessment, choices)
+        if winner := pick_winner(choices, assessment.estimate, proves):
+            return concluded(assessment, winner, released=True)
+        blocked = blocked or next(filter(assessment.passes_overall, choices), None)
+    closest = blocked or assessment.closest(assessment.updates)
+    if policy.columns.slices and closest.update not in assessment.sliced:
+        measure(table, assessment, [closest.update], overall=False, by_slice=True)
+    return concluded(assessment, closest, released=False)
 
 
-def _with_slices(
-    table: Table, trial: Assessment, updates: Iterable[Update]
-) -> Iterator[tuple[Update, list[SliceBounds]]]:
-    """Each update with its slices, which are measured in growing batches as they are needed."""
-    if not trial.reader.columns.slices:
-        yield from ((update, []) for update in updates)
-        return
-    request = trial.reader.request("Measuring the slices", slices=True)
-    waiting, size = iter(updates), 1
-    while batch := list(islice(waiting, size)):
-        measured = table.fold(request, trial.measure(batch, by_slice=True), merged)
-        yield from ((update, trial.slices(update, measured)) for update in batch)
-        size = min(8 * size, 64)
+def first_pass(table: Table, policy: Policy) -> tuple[Assessment, Iterable[list[Update]]]:
+    """An empty assessment, and the batches of updates to measure. Only a blend reads the rows."""
+    if not policy.settings.blend:
+        return Assessment(policy), [policy.levels.lattice.vertices]
+    request = policy.reader.request("Surveying the rows")
+    stats = table.fold(request, partial(FirstPassStats.of, policy), operator.add)
+    assessment = Assessment(policy, stats.guard)
+    assessment.rows[None] = stats.rows
+    return assessment, BlendSearch(policy, stats).rounds()
 
 
-def _rounded(estimate: float) -> float:
-    """Equal updates keep their given order, whatever summation did to the last bits."""
-    return float(f"{estimate:.9e}")
+def measure(
+    table: Table,
+    assessment: Assessment,
+    updates: Sequence[Update],
+    overall: bool = True,
+    by_slice: bool = False,
+) -> None:
+    """Make one pass over the rows, and record it."""
+    summarize = Measure(
+        policy=assessment.policy,
+        updates=updates,
+        overall=overall,
+        by_slice=by_slice,
+        limits=assessment.limits,
+    )
+    assessment.record(table.fold(summarize.request(), summarize, operator.add))
+
+
+def _proves(table: Table, assessment: Assessment, order: list[Choice], choice: Choice) -> bool:
+    """Slices are measured only for updates that pass overall, in growing batches."""
+    if not assessment.passes_overall(choice):
+        return False
+    if assessment.policy.columns.slices and choice.update not in assessment.sliced:
+        waiting = filter(assessment.passes_overall, order[order.index(choice) :])
+        batch = islice(waiting, min(1 + 7 * len(assessment.sliced), 64))
+        updates = list(dict.fromkeys(each.update for each in batch))
+        measure(table, assessment, updates, overall=False, by_slice=True)
+    return assessment.passes_slices(choice)

@@ -1,26 +1,44 @@
 """The predictor that a gate certifies: a blend of models, perhaps behind a guard."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from riskcert.bounds.guard import coarse
 from riskcert.core.errors import InputError
 from riskcert.core.types import REAL_LINE, Floats, Interval
 from riskcert.data.arrays import as_column, as_numbers, check_aligned
-from riskcert.gating.reader import Locate, check_range, checked_predictions
+from riskcert.data.needs import Needs
+from riskcert.data.rows import Locate, check_range, checked_predictions
 from riskcert.metrics.losses import Loss
+from riskcert.metrics.mean_loss import needs_of
+from riskcert.metrics.predictions import guarded_change, mix
 
 
 @dataclass(frozen=True)
 class Guard:
-    """The update serves a row only if each candidate's reach there is below its limit.
+    """Use the incumbent's prediction when a candidate differs from it by more than its limit.
 
-    A reach bounds the row's change in loss without using its label. If `closed`, a reach may also
-    equal the limit. If `weighted`, it is multiplied by the row's weight.
+    The difference is the most that the row's loss can change, whatever its label.
+
+    Attributes
+    ----------
+    limits : mapping of str to float
+        The limit for each candidate in the release.
+    closed : bool
+        Whether a row exactly at a limit still gets the update.
+    weighted : bool
+        Whether the difference is multiplied by the row's weight.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import riskcert as rc
+    >>> old = np.linspace(1, 2, 101)
+    >>> rc.gate(np.zeros(101), old, {"new": old / 2}, "mae", guard=True).guard.limits
+    {'new': 1.0}
     """
 
     limits: Mapping[str, float]
@@ -28,36 +46,16 @@ class Guard:
     weighted: bool = False
 
 
-def reach_of(
-    loss: Loss, incumbent: Floats, candidate: Floats, targets: Interval, weights: Floats | None
-) -> NDArray[np.float32]:
-    with np.errstate(over="ignore"):
-        reach = loss.max_loss_change(incumbent, candidate, targets)
-        return coarse(reach if weights is None else reach * weights)
-
-
-def mix(incumbent: Floats, parts: Iterable[tuple[float, Floats]]) -> Floats:
-    """The blend that gives each part its weight and the incumbent the rest."""
-    (weight, values), *others = parts
-    rest = 1 - weight - sum(share for share, _ in others)
-    if rest > 1e-12:
-        others.append((rest, incumbent))
-    if not others:
-        return values
-    blend = weight * values
-    for weight, values in others:
-        blend += weight * values
-    return blend
-
-
 @dataclass(frozen=True)
 class Release:
     """What to serve. With no `weights` it is the incumbent."""
 
-    loss: Loss
+    loss: Loss | None
     weights: Mapping[str, float]
     guard: Guard | None = None
     target_range: Interval = REAL_LINE
+    threshold: float | None = None
+    classes: tuple[str, ...] | None = None
 
     @property
     def requires_apply(self) -> bool:
@@ -86,13 +84,13 @@ class Release:
         base = self._checked(base, "incumbent", locate)
         used = {name: self._checked(values, name, locate) for name, values in used.items()}
         blend = mix(base, [(self.weights[name], values) for name, values in used.items()])
-        served = self.loss.served(blend)
-        if self.guard:
+        served = self.loss.served(blend) if self.loss else blend
+        if self.loss and self.guard:
             weights = self._row_weights(sample_weight, len(base), locate)
             loss = self.loss.for_classes(base.shape[1] if base.ndim == 2 else 2)
             for name, limit in self.guard.limits.items():
-                reach = reach_of(loss, base, used[name], self.target_range, weights)
-                outside = ~(reach <= limit if self.guard.closed else reach < limit)
+                change = guarded_change(loss, base, used[name], self.target_range, weights)
+                outside = ~(change <= limit if self.guard.closed else change < limit)
                 served[outside] = base[outside]
         return served
 
@@ -105,7 +103,10 @@ class Release:
         return values
 
     def _checked(self, values: NDArray[Any], name: str, locate: Locate) -> Floats:
-        return checked_predictions(as_numbers(values, name, locate), self.loss, name, locate)
+        needs = Needs(title="release", target="none")
+        if self.loss:
+            needs = needs_of(self.loss, f"{self.loss.name} loss")
+        return checked_predictions(as_numbers(values, name, locate), needs, name, locate)
 
     def _row_weights(self, sample_weight: Any, count: int, locate: Locate) -> Floats | None:
         if not (self.guard and self.guard.weighted):

@@ -56,14 +56,15 @@ def save_release(
 def load_release(path: str | os.PathLike[str], loss: Loss | None = None) -> SavedRelease:
     """Read a release file. One that was certified under a loss of your own needs that `loss`."""
     record = _FORMAT.read(path)
-    loss = loss or as_loss(record.get("loss", ""))
+    if loss is None and (name := record.get("loss", "")) is not None:
+        loss = as_loss(name)
     try:
         return _release(record, loss)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged, or was edited: {error!r}.") from None
 
 
-def _release(record: dict[str, Any], loss: Loss) -> SavedRelease:
+def _release(record: dict[str, Any], loss: Loss | None) -> SavedRelease:
     weights = {name: float(weight) for name, weight in record["weights"].items()}
     if not (all(w > 0 for w in weights.values()) and sum(weights.values()) <= 1 + 1e-12):
         raise ValueError(f"the weights {weights} are not a blend")
@@ -77,11 +78,12 @@ def _release(record: dict[str, Any], loss: Loss) -> SavedRelease:
         weights=weights,
         guard=guard,
         target_range=Interval(_number(low, -math.inf), _number(high, math.inf)),
+        threshold=record.get("threshold"),
         origin=Origin(**record["data"]),
         record=record,
     )
     stated = (record["released"], record["requires_apply"], record["loss"])
-    if stated != (bool(weights), release.requires_apply, loss.name):
+    if stated != (bool(weights), release.requires_apply, loss and loss.name):
         raise ValueError("its verdict, weights, guard and loss do not agree")
     return release
 

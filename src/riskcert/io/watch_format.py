@@ -17,11 +17,11 @@ import numpy as np
 
 from riskcert.bounds.betting import Bets
 from riskcert.core.types import Interval
+from riskcert.core.updates import Update
 from riskcert.data.columns import Columns
 from riskcert.data.labels import canonical
-from riskcert.gating.lattice import Update
 from riskcert.gating.settings import Settings
-from riskcert.metrics.losses import as_loss
+from riskcert.metrics.as_metric import as_metric
 from riskcert.watching.design import WatchDesign
 from riskcert.watching.evidence import WatchEvidence
 from riskcert.watching.means import MeanSequences
@@ -99,7 +99,7 @@ _FLOATS, _WORDS, _FLAGS = _array("<f8"), _array("<u8"), _array("?")
 
 SETTINGS = _record(
     Settings,
-    loss=Form(lambda loss: as_loss(loss).name, str),
+    loss=("metric", Form(lambda metric: as_metric(metric).name, str)),
     alpha=_NUMBER,
     margin=_NUMBER,
     relative_margin=_NUMBER,

@@ -25,7 +25,7 @@ def save_watch(
     """Write a watch's state atomically. It holds sums and digests, and no rows."""
     content = {
         "settings": SETTINGS.write(watch.settings),
-        "own_loss": not isinstance(watch.settings.loss, str),
+        "own_loss": not isinstance(watch.settings.metric, str),
         "burn_in": watch.burn_in,
         "state": STATE.write(watch.state),
         "marks": MARKS.write(marks),
@@ -49,12 +49,12 @@ def read_state(
     content = record["watch"]
     settings = SETTINGS.read(content["settings"])
     if loss is not None:
-        if loss.name != settings.loss:
-            raise InputError(f"{path} watches the loss {settings.loss!r}, not {loss.name!r}.")
-        settings = replace(settings, loss=loss)
+        if loss.name != settings.metric:
+            raise InputError(f"{path} watches the loss {settings.metric!r}, not {loss.name!r}.")
+        settings = replace(settings, metric=loss)
     elif content["own_loss"]:
         raise InputError(
-            f"{path} watches a loss of your own, {settings.loss!r}. Pass it to `load_watch` again."
+            f"{path} watches a loss of your own, {settings.metric!r}. Pass it to `load_watch`."
         )
     watch = Watch(**vars(settings), burn_in=content["burn_in"])
     if parts := STATE.read(content["state"]):

@@ -7,18 +7,20 @@ from typing import Any, NoReturn, TypeVar
 
 from riskcert.core.errors import AssumptionError, InputError
 from riskcert.core.verdict import Verdict
+from riskcert.data.classes import declared_classes, labels_in, predicts_labels, self_evident
 from riskcert.data.columns import Columns
 from riskcert.data.labels import ordered_classes
+from riskcert.data.rows import shared_width
 from riskcert.data.table import Table
-from riskcert.gating.assumptions import UNSEEN, assumptions, quantity
-from riskcert.gating.classes import declared_classes, labels_in, predicts_labels, self_evident
+from riskcert.gating.conclusion import assumptions_of, demand_of, release_of
 from riskcert.gating.decision import GateDecision, PredictionDecision
-from riskcert.gating.reader import Reader, shared_width
-from riskcert.gating.release import Release
-from riskcert.gating.settings import Ranges, Settings
-from riskcert.gating.verdict import how_to_serve
+from riskcert.gating.policy import Policy
+from riskcert.gating.settings import Settings
 from riskcert.ledger.accounts import Budget, Receipt
-from riskcert.metrics.losses import as_loss
+from riskcert.metrics.mean_loss import GUARD_REMEDY
+from riskcert.metrics.setup import Mixture
+from riskcert.report.assumptions import UNSEEN, quantity
+from riskcert.report.comparison import how_to_serve
 from riskcert.report.phrases import describe
 
 T = TypeVar("T")
@@ -38,11 +40,14 @@ def blinded(settings: Settings, columns: Columns) -> Settings:
     """The settings with the guard off. Errors that need no rows are raised here, in full."""
     if settings.guard:
         raise InputError(f"{_NO_GUARD} Drop `guard=True`, and declare a range if one is needed.")
-    settings, loss = replace(settings, guard=False), as_loss(settings.loss)
+    settings = replace(settings, guard=False)
     try:
-        Ranges.declared(settings, loss, columns.weight is not None)
+        Policy.declared(columns, settings)
     except AssumptionError as error:
-        raise AssumptionError(f"{error}" + f" {_NO_GUARD}" * loss.guardable) from None
+        if GUARD_REMEDY not in error.remedies:
+            raise
+        remedies = [remedy for remedy in error.remedies if remedy != GUARD_REMEDY]
+        raise error.replace(problem=f"{error.problem} {_NO_GUARD}", remedies=remedies) from None
     return settings
 
 
@@ -51,14 +56,14 @@ def with_classes(table: Table, columns: Columns, settings: Settings) -> Settings
 
     That test compares the incumbent with the labels, so its error would be a free outcome.
     """
-    loss = as_loss(settings.loss)
-    if settings.classes is not None or loss.target not in ("class", "sign"):
+    needs = Policy.declared(columns, settings).needs
+    if settings.classes is not None or settings.positive is not None or needs.target != "class":
         return settings
-    width, target = shared_width(table, columns, loss), str(columns.target)
-    if loss.name == "zero_one" and not width and predicts_labels(table, columns, settings):
+    width, target = shared_width(table, columns, needs), str(columns.target)
+    if needs.labels != "never" and not width and predicts_labels(table, columns, None):
         return settings
     labels = labels_in(table, target)
-    named = declared_classes(table, columns, settings, labels)
+    named = declared_classes(table, columns, None, labels)
     classes = ordered_classes(labels, width or 2, target, named)
     yes_or_no = [label.lower() for label in classes] == ["no", "yes"]
     if named or yes_or_no or self_evident(table, target, labels, classes):
@@ -99,7 +104,7 @@ def breach() -> AssumptionError:
 
 def inherited(decision: GateDecision) -> Budget:
     """The budget after a blind release: the level of the released update's own bound."""
-    return Budget(decision._trial.size_level(decision._update))
+    return Budget(decision.level)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -109,14 +114,14 @@ class BlindDecision(PredictionDecision):
     So is `margin` under a `relative_margin`. `demand` says in words what a release proves.
     """
 
-    quantity: str
     demand: str
     ledger: Receipt
 
     @classmethod
-    def of(cls, reader: Reader, settings: Settings, rows: int, receipt: Receipt) -> "BlindDecision":
+    def of(cls, policy: Policy, rows: int, receipt: Receipt) -> "BlindDecision":
         """Built from the ledger's entry, so that no measurement can reach it."""
-        weights = dict(receipt.attempt.weights)
+        weights, names = dict(receipt.attempt.weights), list(policy.columns.candidates)
+        main, update = policy.criteria[0], {names.index(k): w for k, w in weights.items()}
         adaptive = (
             "Models and settings may respond to this ledger's earlier verdicts, but to nothing "
             "else about the holdout: whoever builds them has not seen its rows."
@@ -127,14 +132,15 @@ class BlindDecision(PredictionDecision):
             lower=math.nan,
             upper=math.nan,
             alpha=receipt.attempt.level,
-            margin=math.nan if settings.relative_margin else settings.margin,
+            margin=0.0 - main.allowed_change(math.nan),
             n=rows,
             assumptions=tuple(
-                adaptive if said == UNSEEN else said for said in assumptions(reader, settings)
+                adaptive if said == UNSEEN else said for said in assumptions_of(policy)
             ),
-            release=Release(reader.loss, weights, None, reader.ranges.targets),
-            quantity=quantity(reader),
-            demand=_demand(settings, quantity(reader), bool(reader.columns.slices)),
+            release=release_of(policy, Mixture(update)),
+            considered=weights,
+            quantity=quantity(policy.main),
+            demand=_demand(policy),
             ledger=receipt,
         )
 
@@ -150,28 +156,27 @@ class BlindDecision(PredictionDecision):
             headline = f"RELEASE {describe(self.weights)}"
             findings = [
                 f"On the population it is proved {self.demand}, {basis}.",
-                how_to_serve(self.release, "the holdout"),
+                how_to_serve(self, None, self.threshold),
             ]
         findings.append("The ledger is blind: it shows no estimate, no bound and no reason.")
         return Verdict(headline, [*findings, *self.ledger.findings()], [], self.assumptions)
 
     def to_dict(self) -> dict[str, Any]:
-        shown = {"quantity": self.quantity, "demand": self.demand, "ledger": self.ledger.to_dict()}
-        return super().to_dict() | shown
+        hidden = ("units", "incumbent_risk", "considered", "rows_needed", "candidates", "slices")
+        shown = {key: value for key, value in super().to_dict().items() if key not in hidden}
+        return shown | {"demand": self.demand, "ledger": self.ledger.to_dict()}
 
     def plot(self) -> NoReturn:
         raise InputError("A blind decision has no bounds to plot. Print it to see the verdict.")
 
 
-def _demand(settings: Settings, quantity: str, sliced: bool) -> str:
-    def gain(margin: float, size: str) -> str:
-        if margin < 0:
-            return f"at most {size} worse"
-        return f"better by at least {size}" if margin else "better"
-
-    relative, each = settings.relative_margin, settings.slice_margin
-    size = f"{100 * abs(relative):g}%" if relative else f"{abs(settings.margin):g}"
-    words = f"{gain(relative or settings.margin, size)} in {quantity}"
-    if each is not None:
-        return f"{words}, and {gain(each, f'{abs(each):g}')} on every slice in the holdout"
-    return words + " with no slice proved worse (which certifies no slice)" * sliced
+def _demand(policy: Policy) -> str:
+    binding = [each for each in policy.criteria if each.binds]
+    words = ", and ".join(
+        f"to meet '{each.text}'"
+        if each.text
+        else f"{demand_of(policy, each)} in {quantity(policy.main)}"
+        for each in binding
+    )
+    unproved = policy.columns.slices and not any(each.slices for each in binding)
+    return words + " with no slice found worse (which certifies no slice)" * bool(unproved)

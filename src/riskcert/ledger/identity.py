@@ -20,13 +20,14 @@ from riskcert.data.labels import canonical
 from riskcert.data.parallel import ordered_map
 from riskcert.data.spelling import EXACT, spelled
 from riskcert.data.table import Chunk, Request, Table
-from riskcert.gating.reader import Reader
+from riskcert.gating.policy import Policy
 from riskcert.gating.settings import Settings
 from riskcert.io.tables import FileTable
 from riskcert.io.tables.base import Held, Piece
 from riskcert.io.tables.fingerprint import Hasher, cell_words, digest, scramble
 from riskcert.io.tables.notation import Style
 from riskcert.ledger.store import HoldoutIdentity, Words, smallest
+from riskcert.metrics.losses import Loss
 
 _STAGE = "Fingerprinting"
 _TELLING = 100
@@ -130,49 +131,52 @@ def holdout_of(
     )
 
 
-def call_of(table: Table, reader: Reader, settings: Settings, ids: str | None) -> str:
+def call_of(table: Table, policy: Policy, ids: str | None) -> str:
     """A digest of everything that decides a gate's verdict, except alpha, and of any `ids`.
 
     Without ids, rows of few different values are just a few counts, which a search could recover.
     """
-    columns = reader.columns
+    columns, settings, setup = policy.columns, policy.settings, policy.setup
     candidates, slices = (dict(sorted(c.items())) for c in (columns.candidates, columns.slices))
     single = {"target": columns.target, "group": columns.group, "weight": columns.weight}
+    single |= {"per": columns.per, "strata": columns.strata}
     roles = {role: name for role, name in single.items() if name is not None}
     names = [columns.incumbent, *candidates.values(), *slices.values(), *roles.values()]
     call = _stated(settings) | {
-        "loss": reader.loss.name,
-        "guard": reader.ranges.guarded,
-        "classes": reader.classes and list(map(canonical, reader.classes)),
+        "loss": policy.main.name,
+        "guard": setup.guard is not None,
+        "classes": setup.reading.classes and list(map(canonical, setup.reading.classes)),
         "columns": [list(candidates), len(slices), list(roles)],
         "rows": Digests(table).rows([*names, *filter(None, [ids])]),
     }
-    if not isinstance(settings.loss, str):
-        own = partial(_own_losses, reader, settings.blend)
-        losses = table.fold(reader.request(_STAGE), own, _add)
-        call["own loss"] = [digest(*losses), repr(reader.ranges), reader.loss.convex]
+    if not isinstance(settings.metric, str | None) and (loss := policy.main.loss):
+        own = partial(_own_losses, policy, loss)
+        losses = table.fold(policy.reader.request(_STAGE), own, _add)
+        declared = loss.bounds(setup.target_range), loss.lipschitz
+        call["own loss"] = [digest(*losses), repr(declared), loss.convex]
     return hashlib.sha256(json.dumps(call, sort_keys=True).encode()).hexdigest()[:32]
 
 
 def _stated(settings: Settings) -> dict[str, Any]:
     """The numbers that differ from their defaults, so that a new option changes no old digest."""
-    defaults = vars(Settings(loss=settings.loss))
+    defaults = vars(Settings(metric="log"))
+    as_text = ("require", "threshold", "average")
     return {
-        name: (np.asarray(value, float) + 0.0).tolist()
+        name: repr(value) if name in as_text else (np.asarray(value, float) + 0.0).tolist()
         for name, value in vars(settings).items()
-        if name not in ("loss", "alpha", "guard", "classes")
+        if name not in ("metric", "alpha", "guard", "classes", "positive", "show", "accept")
         and not np.array_equal(value, defaults[name])
     }
 
 
-def _own_losses(reader: Reader, blend: bool, chunk: Chunk) -> tuple[int, Words]:
+def _own_losses(policy: Policy, loss: Loss, chunk: Chunk) -> tuple[int, Words]:
     """Loss objects may differ under one name, so they are known by their values."""
-    rows = reader.rows(chunk)
-    candidates = dict(zip(reader.columns.candidates, rows.candidates, strict=True))
+    rows = policy.reader.rows(chunk)
+    candidates = dict(zip(policy.columns.candidates, rows.candidates, strict=True))
     models = [rows.incumbent, *(candidates[name] for name in sorted(candidates))]
-    if blend:  # Losses can agree on the models and differ between them.
+    if policy.settings.blend:  # Losses can agree on the models and differ between them.
         models += [0.75 * rows.incumbent + 0.25 * values for values in models[1:]]
-    return _hashed([pl.Series(reader.loss.value(rows.y, values)) for values in models])
+    return _hashed([pl.Series(loss.value(loss.encoded(rows.y), values)) for values in models])
 
 
 def _cells(chunk: Chunk, name: str) -> list[pl.Series]:

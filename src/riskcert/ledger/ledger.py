@@ -11,16 +11,16 @@ from typing import Any, TypeVar
 from riskcert.core.errors import AssumptionError, InputError
 from riskcert.data.columns import Columns
 from riskcert.data.table import Table
-from riskcert.gating import gate as arrays
 from riskcert.gating.decision import GateDecision
 from riskcert.gating.gate_table import gate_table
-from riskcert.gating.reader import Reader
+from riskcert.gating.holdout import question
+from riskcert.gating.policy import Policy
 from riskcert.gating.settings import Settings
 from riskcert.ledger import blind as blinding
 from riskcert.ledger.accounts import Account, Attempt, LedgerDecision, Outcome, Receipt, next_budget
 from riskcert.ledger.matching import accounts_of
 from riskcert.ledger.store import HoldoutIdentity, LedgerFile, opened
-from riskcert.metrics.losses import Loss
+from riskcert.metrics.as_metric import MetricLike
 
 T = TypeVar("T")
 
@@ -39,13 +39,10 @@ class Ledger:
         y: Any,
         incumbent: Any,
         candidates: Any,
-        loss: str | Loss,
+        loss: MetricLike | None = None,
         *,
         ids: Any = None,
         holdout: str | None = None,
-        groups: Any = None,
-        slices: Any = None,
-        sample_weight: Any = None,
         **options: Any,
     ) -> LedgerDecision | blinding.BlindDecision:
         """`riskcert.gate` at this attempt's share of `alpha`, which is recorded first.
@@ -60,11 +57,8 @@ class Ledger:
                 number their rows alike.
             options: Any other argument of `riskcert.gate`. `alpha` is the total for all attempts.
         """
-        settings = Settings(loss=loss, **options)
-        table, columns = arrays.holdout(
-            y, incumbent, candidates, groups, slices, sample_weight, ids
-        )
-        if ids is not None and groups is None:
+        table, columns, settings = question(y, incumbent, candidates, loss=loss, ids=ids, **options)
+        if ids is not None and columns.group is None:
             from riskcert.ledger.identity import Digests
 
             Digests(table).check_unique("ids")
@@ -86,12 +80,12 @@ class Ledger:
         if self.blind:
             settings = self.shielded(partial(blinding.with_classes, table, columns, settings))
 
-        def identify() -> tuple[Reader, HoldoutIdentity, str]:
-            reader = Reader.of(table, columns, settings)
+        def identify() -> tuple[Policy, HoldoutIdentity, str]:
+            policy = Policy.of(table, columns, settings)
             rows = holdout_of(table, columns, ids, holdout)
-            return reader, rows, call_of(table, reader, settings, ids if self.blind else None)
+            return policy, rows, call_of(table, policy, ids if self.blind else None)
 
-        reader, rows, call = self.shielded(identify)
+        policy, rows, call = self.shielded(identify)
         with opened(self.path, write=True) as book:
             numbers, notes = accounts_of(book, rows, settings.alpha, self.blind)
             entry = _Entry(book, numbers, call, rows.content, table, columns, settings, self.blind)
@@ -101,7 +95,7 @@ class Ledger:
         if attempt.outcome == "breach":
             raise blinding.breach()
         if self.blind or decision is None:
-            return blinding.BlindDecision.of(reader, settings, rows.count, receipt)
+            return blinding.BlindDecision.of(policy, rows.count, receipt)
         return LedgerDecision.entered(decision, receipt)
 
     def accounts(self) -> list[Account]:

@@ -31,11 +31,13 @@ def replacing(last: Release, older: Floats, challenger: Floats) -> tuple[Release
 
 def loss_changes(release: Release, older: Floats, challenger: Floats) -> Floats:
     """A bound on each row's change in loss that does not use its label, as a guard measures it."""
+    assert release.loss
     loss = release.loss.for_classes(older.shape[1] if older.ndim == 2 else 2)
     return loss.max_loss_change(older, challenger, release.target_range)
 
 
 def _largest_change(release: Release) -> float:
     assert release.guard
+    assert release.loss
     weight, limit = release.weights["challenger"], release.guard.limits["challenger"]
     return release.loss.change_range(np.array([weight]), np.array([limit])).magnitude

@@ -12,7 +12,7 @@ from torch import nn
 from riskcert.core.errors import InputError
 from riskcert.core.types import Floats, Ints, Seed
 from riskcert.data.labels import factorize
-from riskcert.gating.gate import named
+from riskcert.gating.holdout import named
 from riskcert.metrics.losses import Loss
 from riskcert.report.merge import merge_assumptions
 from riskcert.steps.shuffle import Shuffle

@@ -1,19 +1,18 @@
 """What a watch returns at a look."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from riskcert.core.decision import CandidateBounds, SliceBounds
+from riskcert.core.updates import STEPS
 from riskcert.core.verdict import Verdict
-from riskcert.gating.assessment import slice_order
-from riskcert.gating.assumptions import assumptions, quantity
+from riskcert.data.units import natural_order
+from riskcert.gating.conclusion import assumptions_of, release_of
 from riskcert.gating.decision import PredictionDecision
-from riskcert.gating.lattice import STEPS
-from riskcert.gating.release import Release
+from riskcert.report.assumptions import quantity
 from riskcert.watching.evidence import WatchEvidence
 from riskcert.watching.state import WatchState
 from riskcert.watching.verdict import verdict
@@ -35,24 +34,20 @@ class WatchDecision(PredictionDecision):
     """
 
     outcome: Literal["better", "worse", "undecided"]
-    considered: Mapping[str, float]
-    candidates: Mapping[str, CandidateBounds]
-    slices: Sequence[SliceBounds]
-    units: int
     burn_in: int
-    incumbent_risk: float
-    quantity: str
     _state: WatchState = field(repr=False)
 
     @classmethod
     def of(cls, state: WatchState) -> "WatchDecision":
-        reader, settings, book = state.reader, state.settings, state.book
+        policy, settings, book = state.policy, state.settings, state.book
         shared: dict[str, Any] = {
             "alpha": settings.alpha,
             "n": state.rows,
-            "assumptions": (*assumptions(reader, settings), _ARRIVAL),
+            "assumptions": (*assumptions_of(policy), _ARRIVAL),
             "burn_in": state.burnt,
-            "quantity": quantity(reader),
+            "quantity": quantity(policy.main),
+            "higher_is_better": policy.main.higher_is_better,
+            "grouped": state.columns.group is not None,
             "_state": state,
         }
         if book is None or not book.overall.units:
@@ -62,7 +57,7 @@ class WatchDecision(PredictionDecision):
                 lower=-math.inf,
                 upper=math.inf,
                 margin=settings.margin,
-                release=Release(reader.loss, {}),
+                release=release_of(policy, None),
                 outcome="undecided",
                 considered={},
                 candidates={},
@@ -79,19 +74,20 @@ class WatchDecision(PredictionDecision):
             index = int(np.argmin(np.where(passing, estimates, math.inf)))
         else:
             index = int(np.lexsort([upper, ruled_out, book.design.null])[0])
-        release = book.design.release(reader, book.design.updates[index])
+        release = book.design.release(policy, book.design.updates[index])
         return cls(
             released=released,
             estimate=float(estimates[index]),
             lower=float(lower[index]),
             upper=float(upper[index]),
             margin=book.margin,
-            release=release if released else Release(reader.loss, {}),
+            release=release if released else release_of(policy, None),
             outcome="better" if released else "worse" if refused else "undecided",
             considered=release.weights,
             candidates=_candidates(book, list(state.columns.candidates)),
             slices=_slices(book, index, settings.slice_margin),
             units=book.overall.units,
+            fallback_share=0.0 if release.guard else None,
             incumbent_risk=book.overall.incumbent_total / book.overall.weight,
             **shared,
         )
@@ -105,14 +101,8 @@ class WatchDecision(PredictionDecision):
         return verdict(self)
 
     def to_dict(self) -> dict[str, Any]:
-        shown = ("outcome", "stopped", "quantity", "units", "burn_in", "incumbent_risk")
-        return super().to_dict() | {
-            **{name: getattr(self, name) for name in shown},
-            "copies_skipped": self._state.copies,
-            "considered": dict(self.considered),
-            "candidates": {name: asdict(bounds) for name, bounds in self.candidates.items()},
-            "slices": [asdict(bounds) for bounds in self.slices],
-        }
+        shown = {name: getattr(self, name) for name in ("outcome", "stopped", "burn_in")}
+        return super().to_dict() | shown | {"copies_skipped": self._state.copies}
 
     def plot(self) -> "Figure":
         """The leading update's bounds as the rows came in."""
@@ -139,7 +129,7 @@ def _candidates(book: WatchEvidence, names: list[str]) -> dict[str, CandidateBou
 
 def _slices(book: WatchEvidence, index: int, margin: float | None) -> tuple[SliceBounds, ...]:
     bar, bounds = -(margin or 0.0), []
-    for column, value in sorted(book.slices, key=slice_order):
+    for column, value in sorted(book.slices, key=natural_order):
         account = book.slices[column, value]
         lower, upper = (float(side[index]) for side in account.shown(bar))
         bounds.append(

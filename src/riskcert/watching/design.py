@@ -1,19 +1,20 @@
 """What a watch fixes before its first certifying row: the updates, their levels and the bets."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 
 from riskcert.bounds.betting import BETS, Bets
+from riskcert.core.criterion import Criterion
 from riskcert.core.types import Floats, Interval
-from riskcert.gating.assessment import Assessment
-from riskcert.gating.lattice import STEPS, Lattice, Update, ray_of
-from riskcert.gating.measure import Measure, UpdateRange
-from riskcert.gating.reader import Reader
-from riskcert.gating.release import Guard, Release
-from riskcert.gating.settings import Settings
+from riskcert.core.updates import STEPS, Lattice, Update, ray_of
+from riskcert.gating.conclusion import release_of
+from riskcert.gating.measure import Measure
+from riskcert.gating.policy import Policy
+from riskcert.gating.release import Release
+from riskcert.metrics.mean import MeanMetric
+from riskcert.metrics.setup import Mixture
 
 _LENGTHS = (1, 2, 3, 4, 6, 8, 12, STEPS)
 _MOST_PAIRED = 5
@@ -35,17 +36,15 @@ class WatchDesign:
     bets: Bets
 
     @classmethod
-    def of(cls, reader: Reader, settings: Settings, limits: tuple[float, ...]) -> "WatchDesign":
-        lattice = Assessment.of(reader, settings, None).lattice
+    def of(cls, policy: Policy, limits: tuple[float, ...]) -> "WatchDesign":
+        lattice, metric = policy.levels.lattice, policy.main
+        assert isinstance(metric, MeanMetric)
         updates = _updates(lattice)
-        closed = Assessment(
-            reader, settings, lattice, dict(enumerate(limits)), frozenset(range(len(limits)))
-        )
         shares = np.array([lattice.share(update) for update in updates])
         return cls(
             updates=tuple(updates),
             shares=shares / shares.sum(),
-            ranges=tuple(frame.change for frame in closed.measure(updates).frames.values()),
+            ranges=tuple(metric.change_range(_mixture(update, limits)) for update in updates),
             limits=limits,
             nested=lattice.nested,
             bets=BETS,
@@ -63,33 +62,23 @@ class WatchDesign:
         """A value for each update, as one row for each ray."""
         return values.reshape(len({update.ray for update in self.updates}), -1)
 
-    def measure(self, reader: Reader, settings: Settings, by_slice: bool) -> Measure:
+    def measure(self, policy: Policy) -> Measure:
+        """Only the changes are measured, since the watch applies the margins to their bounds."""
+        criteria = (Criterion(metric=policy.criteria[0].metric),)
         return Measure(
-            reader=reader,
-            frames={
-                update: UpdateRange(change, self._limits(update), closed=True)
-                for update, change in zip(self.updates, self.ranges, strict=True)
-            },
-            finest=settings.alpha * float(self.shares.min()),
-            baseline=bool(settings.relative_margin) and not by_slice,
-            by_slice=by_slice,
-            frozen=True,
+            policy=replace(policy, criteria=criteria),
+            updates=self.updates,
+            by_slice=bool(policy.columns.slices),
+            limits=dict(enumerate(self.limits)),
+            fixed=True,
         )
 
-    def release(self, reader: Reader, update: Update) -> Release:
-        names = list(reader.columns.candidates)
-        limits = {names[index]: limit for index, limit in self._limits(update).items()}
-        return Release(
-            reader.loss,
-            {names[index]: weight for index, weight in update.weights.items()},
-            Guard(limits, closed=True, weighted=math.isinf(reader.ranges.weight))
-            if limits
-            else None,
-            reader.ranges.targets,
-        )
+    def release(self, policy: Policy, update: Update) -> Release:
+        return release_of(policy, _mixture(update, self.limits))
 
-    def _limits(self, update: Update) -> dict[int, float]:
-        return {index: self.limits[index] for index, _ in update.ray if self.limits}
+
+def _mixture(update: Update, limits: tuple[float, ...]) -> Mixture:
+    return Mixture(update.weights, {i: limits[i] for i in update.weights if limits}, closed=True)
 
 
 def _updates(lattice: Lattice) -> list[Update]:

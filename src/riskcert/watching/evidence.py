@@ -12,8 +12,8 @@ import numpy as np
 
 from riskcert.core.errors import InputError
 from riskcert.core.types import Bools, Floats
-from riskcert.gating.measure import Measured, Scope
-from riskcert.gating.reader import Reader
+from riskcert.gating.measure import Measured
+from riskcert.gating.policy import Policy
 from riskcert.gating.settings import Settings
 from riskcert.watching.design import WatchDesign
 from riskcert.watching.repeats import spelling
@@ -45,28 +45,24 @@ class WatchEvidence:
     stopped: bool = False
 
     @classmethod
-    def start(
-        cls, reader: Reader, settings: Settings, limits: tuple[float, ...]
-    ) -> "WatchEvidence":
-        design = WatchDesign.of(reader, settings, limits)
+    def start(cls, policy: Policy, limits: tuple[float, ...]) -> "WatchEvidence":
+        design = WatchDesign.of(policy, limits)
         unknown = np.zeros(len(design.updates), bool)
-        overall = _new_account(design, reader, settings)
+        overall = ScopeEvidence.start(design, policy)
         return cls(design=design, overall=overall, slices={}, gained=unknown, harmed=unknown)
 
-    def after(
-        self, measured: Mapping[Scope, Measured], reader: Reader, settings: Settings
-    ) -> "WatchEvidence":
+    def after(self, measured: Measured, policy: Policy) -> "WatchEvidence":
         design, slices = self.design, dict(self.slices)
-        for scope in filter(None, measured):
+        for scope in filter(None, measured.rows):
             key = (scope[0], spelling(scope[1]))
-            account = slices.get(key) or _new_account(design, reader, settings).for_slice(design)
-            slices[key] = account.after(measured[scope], design)
+            account = slices.get(key) or ScopeEvidence.start(design, policy).for_slice(design)
+            slices[key] = account.after(measured, scope, design)
             if len(slices) > (most := min(MOST_SLICES, MOST_BOUNDS // len(design.updates))):
                 raise InputError(
                     f"The `slices` have over {most:,} values in all, the limit for a watch of "
                     f"{len(design.updates):,} updates. Slice by a coarser column."
                 )
-        return replace(self, overall=self.overall.after(measured[None], design), slices=slices)
+        return replace(self, overall=self.overall.after(measured, None, design), slices=slices)
 
     def looked(self, settings: Settings) -> "WatchEvidence":
         design, alpha, sliced = self.design, settings.alpha, settings.slice_margin is not None
@@ -142,7 +138,3 @@ class WatchEvidence:
         lenient, strict = sorted([relative * low, relative * high])
         strict, lenient = (account.per_weight(end, level, design) for end in (strict, -lenient))
         return float(strict[0]), -float(lenient[0])
-
-
-def _new_account(design: WatchDesign, reader: Reader, settings: Settings) -> ScopeEvidence:
-    return ScopeEvidence.start(design, settings, reader.ranges, reader.columns.weight is not None)

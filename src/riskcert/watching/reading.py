@@ -14,15 +14,14 @@ import numpy as np
 from riskcert.core.errors import InputError
 from riskcert.core.types import Floats
 from riskcert.data.chunks import length
+from riskcert.data.classes import ClassReading, declared_classes, labels_in, self_evident
 from riskcert.data.columns import Columns
 from riskcert.data.labels import canonical, ordered_classes
+from riskcert.data.misreadings import class_sums, label_counts, refuse_foreign, refuse_misordered
+from riskcert.data.rows import shared_width
 from riskcert.data.table import Chunk, Request, Table
-from riskcert.gating.classes import declared_classes, labels_in, self_evident
-from riskcert.gating.misreadings import class_sums, label_counts, refuse_foreign, refuse_misordered
-from riskcert.gating.reader import Reader, shared_width
-from riskcert.gating.settings import Ranges, Settings
-from riskcert.metrics.losses import as_loss
-from riskcert.metrics.losses.items import Mistakes
+from riskcert.gating.policy import Policy
+from riskcert.gating.settings import Settings
 
 _BITS = frozenset({"0", "1"})
 _SIGNS = frozenset({"-1", "1"})
@@ -47,26 +46,23 @@ class Reading:
     moments: Floats | None = None
     spellings: Mapping[tuple[str, str], int] | None = None
 
-    def reader(self, columns: Columns, settings: Settings) -> Reader:
-        loss = Mistakes() if self.by_label else as_loss(settings.loss)
-        if self.classes:
-            loss = loss.for_classes(len(self.classes))
-        ranges = Ranges.declared(settings, loss, columns.weight is not None)
-        return Reader(columns=columns, loss=loss, ranges=ranges, classes=self.classes)
+    def policy(self, columns: Columns, settings: Settings) -> Policy:
+        reading = ClassReading(self.classes, self.by_label)
+        return Policy.declared(columns, settings, reading, self.width)
 
     def after(self, table: Table, columns: Columns, settings: Settings, seen: int) -> "Reading":
         """The reading once `table` joins the `seen` rows."""
-        loss, target = as_loss(settings.loss), str(columns.target)
-        width, names = shared_width(table, columns, loss), table.class_names(columns.incumbent)
+        needs, target = self.policy(columns, settings).needs, str(columns.target)
+        width, names = shared_width(table, columns, needs), table.class_names(columns.incumbent)
         if seen and (width, names) != (self.width, self.names):
             raise InputError(
                 f"{columns.incumbent} now has {_form(width, names)}, but had "
                 f"{_form(self.width, self.names)}. Give every batch in the same form."
             )
         new = replace(self, width=width, names=names)
-        if loss.target not in ("class", "sign"):
+        if needs.target != "class":
             return new
-        if loss.name == "zero_one" and not width:
+        if needs.labels == "compared" and not width:
             new = replace(new, guesses=self.guesses | _guesses(table, columns))
         if "text" not in new.guesses:
             new = replace(new, labels=self.labels | labels_in(table, target))
@@ -77,7 +73,7 @@ class Reading:
         if new.by_label:
             new = new._checked_spelling(table, columns, settings)
         else:
-            declared = declared_classes(table, columns, settings, new.labels)
+            declared = declared_classes(table, columns, settings.classes, new.labels)
             new = replace(new, classes=ordered_classes(new.labels, width or 2, target, declared))
             if settings.classes is None:
                 new = new._checked_direction(table, columns)

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from riskcert.bounds.quotient import SLIVER, quotient_upper
 from riskcert.core.types import Floats, Interval
-from riskcert.gating.evidence import SLIVER, quotient_upper
+from riskcert.data.units import Scope
 from riskcert.gating.measure import Measured
-from riskcert.gating.settings import Ranges, Settings
+from riskcert.gating.policy import Policy
+from riskcert.metrics.mean import MeanMetric
 from riskcert.watching.design import WatchDesign
 from riskcert.watching.means import MeanSequences
 
@@ -33,21 +35,22 @@ class ScopeEvidence:
     best_upper: Floats
 
     @classmethod
-    def start(
-        cls, design: WatchDesign, settings: Settings, ranges: Ranges, weighted: bool
-    ) -> "ScopeEvidence":
+    def start(cls, design: WatchDesign, policy: Policy) -> "ScopeEvidence":
+        metric, weight = policy.main, policy.setup.max_weight
+        assert isinstance(metric, MeanMetric)
+
         def sizes(most: float, typical: float) -> MeanSequences:
             origin = most / 2 if math.isfinite(most) else typical
             return MeanSequences.start([Interval(0.0, most)], origin, design.bets)
 
         baseline = None
-        if settings.relative_margin:
+        if policy.settings.relative_margin:
             typical = max(change.magnitude for change in design.ranges)
-            baseline = sizes(ranges.values.magnitude * ranges.weight, typical)
+            baseline = sizes(metric.value_range.magnitude * weight, typical)
         unknown = np.full(len(design.updates), math.inf)
         return cls(
             changes=MeanSequences.start(design.ranges, 0.0, design.bets),
-            weights=sizes(ranges.weight, 1.0) if weighted else None,
+            weights=sizes(weight, 1.0) if metric.is_ratio else None,
             baseline=baseline,
             lower=-unknown,
             upper=unknown,
@@ -64,14 +67,15 @@ class ScopeEvidence:
             baseline=None,
         )
 
-    def after(self, measured: Measured, design: WatchDesign) -> "ScopeEvidence":
-        bets, weights, baseline = design.bets, measured.weights, measured.baseline
-        changes = [measured.tallies[update].changes for update in design.updates]
+    def after(self, measured: Measured, scope: Scope, design: WatchDesign) -> "ScopeEvidence":
+        summaries = [measured.summaries[scope, update, 0] for update in design.updates]
+        bets, weights, baseline = design.bets, summaries[0].denominators, summaries[0].incumbent
+        changes = [summary.change.whole for summary in summaries]
         return replace(
             self,
-            rows=self.rows + measured.rows,
-            units=self.units + measured.units,
-            incumbent_total=self.incumbent_total + measured.incumbent_total,
+            rows=self.rows + measured.rows[scope],
+            units=self.units + summaries[0].units,
+            incumbent_total=self.incumbent_total + summaries[0].incumbent_total,
             changes=self.changes.after(changes, bets),
             weights=self.weights.after([weights], bets) if self.weights and weights else None,
             baseline=self.baseline.after([baseline], bets) if self.baseline and baseline else None,

@@ -1,6 +1,7 @@
 """Everything that a watch remembers, and how a batch of rows changes it."""
 
 import math
+import operator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 
@@ -12,10 +13,10 @@ from riskcert.data.chunks import collected, joined, length, taken
 from riskcert.data.columns import Columns
 from riskcert.data.parallel import ordered_map
 from riskcert.data.table import Chunk, Table
-from riskcert.gating.first_pass import candidate_reach
-from riskcert.gating.measure import merged
-from riskcert.gating.reader import Reader
+from riskcert.gating.policy import Policy
 from riskcert.gating.settings import Settings
+from riskcert.metrics.mean import MeanMetric
+from riskcert.metrics.predictions import Predictions
 from riskcert.watching.evidence import WatchEvidence
 from riskcert.watching.reading import Reading
 from riskcert.watching.repeats import SeenUnits, burn_order
@@ -54,8 +55,8 @@ class WatchState:
     history: tuple[tuple[float, ...], ...] = ()
 
     @cached_property
-    def reader(self) -> Reader:
-        return self.reading.reader(self.columns, self.settings)
+    def policy(self) -> Policy:
+        return self.reading.policy(self.columns, self.settings)
 
     @cached_property
     def doubt(self) -> str | None:
@@ -67,7 +68,13 @@ class WatchState:
         settings = self.settings
         settings.check(self.columns)
         sized = settings.margin or settings.relative_margin or self.columns.slices
-        if math.isinf(self.reader.ranges.weight) and sized:
+        metric = self.policy.main
+        plain = isinstance(metric, MeanMetric) and not (metric.curve or metric.max_denominator)
+        if not plain or len(self.policy.criteria) > 1 + (settings.slice_margin is not None):
+            raise AssumptionError("A watch takes one metric that is a mean.")
+        if settings.trim or settings.average == "rows":
+            raise AssumptionError("A watch cannot use `trim=True`, or pool the rows of groups.")
+        if math.isinf(self.policy.setup.max_weight) and sized:
             raise AssumptionError(
                 "Without a bound on the weights, a watch can prove only the sign of the overall "
                 "change. For a margin or for `slices`, declare `max_weight`."
@@ -77,20 +84,19 @@ class WatchState:
         """The state with these rows taken in. It is not a look: no verdict changes."""
         reading = self.reading.after(table, self.columns, self.settings, self.rows)
         state, chunks = replace(self, reading=reading)._new_rows(table)
-        reader, settings = state.reader, state.settings
         state = replace(state, rows=state.rows + sum(map(length, chunks)))
         while chunks and state.book is None:
             state, rest = state._burn(chunks[0])
             chunks[:1] = rest
         if not (chunks and state.book):
             return state
-        kinds = [False, True] if self.columns.slices else [False]
-        measures = [state.book.design.measure(reader, settings, by_slice) for by_slice in kinds]
-        parts = (part for measure in measures for part in ordered_map(measure, chunks))
-        return replace(state, book=state.book.after(reduce(merged, parts), reader, settings))
+        measured = reduce(
+            operator.add, ordered_map(state.book.design.measure(state.policy), chunks)
+        )
+        return replace(state, book=state.book.after(measured, state.policy))
 
     def _new_rows(self, table: Table) -> tuple["WatchState", list[Chunk]]:
-        columns, reader, memory = self.columns, self.reader, self.memory
+        columns, reader, memory = self.columns, self.policy.reader, self.memory
         request = reader.request("Reading new rows", slices=True)
         copies = 0
         if self.id_column is None:
@@ -108,11 +114,11 @@ class WatchState:
 
     def _burn(self, chunk: Chunk) -> tuple["WatchState", list[Chunk]]:
         """Spend the chunk's first rows, or groups, on the guards. Also returns what is left."""
-        reader = self.reader
-        if not reader.ranges.guarded:
-            return replace(self, book=WatchEvidence.start(reader, self.settings, ())), [chunk]
-        rows = reader.rows(chunk)
-        reach = np.array([candidate_reach(reader, rows, i) for i in range(len(rows.candidates))])
+        policy = self.policy
+        if policy.setup.guard is None:
+            return replace(self, book=WatchEvidence.start(policy, ())), [chunk]
+        predictions = Predictions(policy.reader.rows(chunk), policy.setup)
+        reach = np.array(list(map(predictions.max_change, range(len(self.columns.candidates)))))
         differs = reach.max(axis=0) > 0
         units = order = np.arange(differs.size)
         if (group := self.columns.group) is not None:
@@ -127,8 +133,6 @@ class WatchState:
             burnt=self.burnt + int(spent.sum()),
             differing=differing,
             limits=limits,
-            book=WatchEvidence.start(reader, self.settings, limits)
-            if differing >= self.burn_in
-            else None,
+            book=WatchEvidence.start(policy, limits) if differing >= self.burn_in else None,
         )
         return state, [] if spent.all() else [taken(chunk, np.flatnonzero(~spent))]

@@ -3,14 +3,9 @@
 from typing import TYPE_CHECKING
 
 from riskcert.core.verdict import Verdict
-from riskcert.gating.verdict import (
-    candidate_listing,
-    demand,
-    how_to_serve,
-    proved_size,
-    slice_listing,
-)
-from riskcert.report.phrases import describe
+from riskcert.report.comparison import how_to_serve, slice_rule
+from riskcert.report.listings import listings
+from riskcert.report.phrases import demand, describe, proved_size
 
 if TYPE_CHECKING:
     from riskcert.watching.decision import WatchDecision
@@ -42,16 +37,10 @@ def verdict(decision: "WatchDecision") -> Verdict:
         )
     if state.copies:
         findings.append(f"Skipped {_rows(state.copies)} whose ids had already been counted.")
-    listings = [candidate_listing(decision, bool(decision.burn_in))] if decision.candidates else []
-    if decision.slices:
-        margin = state.settings.slice_margin
-        findings.append(
-            "A slice that is proved worse blocks a release. That rule certifies no slice."
-            if margin is None
-            else f"A release needs every slice seen so far to be proved {demand(margin, None)}."
-        )
-        listings.append(slice_listing(decision.slices, decision.considered))
-    return Verdict(headline, findings, listings, decision.assumptions)
+    findings += slice_rule(decision)
+    if decision.slices and (margin := state.settings.slice_margin) is not None:
+        findings.append(f"A release needs every slice seen so far to be proved {demand(margin)}.")
+    return Verdict(headline, findings, listings(decision), decision.assumptions)
 
 
 def _rows(count: int) -> str:
@@ -78,7 +67,9 @@ def _better(decision: "WatchDecision") -> list[str]:
         findings.append(f"That meets the demand that it be {_demand(decision)}.")
     return [
         *findings,
-        how_to_serve(decision.release, "any row of the burn-in", "over twice as much as"),
+        how_to_serve(
+            decision, "over twice as much as on any row of the burn-in" * bool(decision.guard), None
+        ),
     ]
 
 

@@ -1,20 +1,22 @@
 """`Watch`: the gate for rows that keep coming."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 from riskcert.core.errors import InputError
 from riskcert.data.columns import Columns
 from riskcert.data.table import Table
-from riskcert.gating.gate import holdout
-from riskcert.gating.settings import Ranges, Settings
-from riskcert.metrics.losses import Loss, as_loss
+from riskcert.gating.holdout import holdout
+from riskcert.gating.policy import Policy
+from riskcert.gating.settings import Settings
+from riskcert.metrics.as_metric import MetricLike
 from riskcert.watching.decision import WatchDecision
 from riskcert.watching.state import WatchState
 
 BURN_IN = 100
 _HISTORY_SPACING = 1.03
+_ANY_COLUMNS = Columns(target="y", incumbent="incumbent", candidates={"candidate": "candidate"})
 
 
 class Watch:
@@ -32,23 +34,14 @@ class Watch:
 
     def __init__(
         self,
-        loss: str | Loss,
+        loss: MetricLike | None = None,
         alpha: float = 0.05,
         *,
-        blend: bool = False,
-        margin: float = 0.0,
-        relative_margin: float | None = None,
-        slice_margin: float | None = None,
-        guard: bool | None = None,
         burn_in: int = BURN_IN,
-        support: Sequence[float] | None = None,
-        max_change: float | None = None,
-        target_range: Sequence[float] | None = None,
-        max_weight: float | None = None,
-        classes: Sequence[object] | None = None,
+        **options: Any,
     ) -> None:
-        self.settings = Settings.among(locals())
-        Ranges.declared(self.settings, as_loss(loss), weighted=False)
+        self.settings = Settings.of(loss, alpha=alpha, **options)
+        Policy.declared(_ANY_COLUMNS, self.settings)
         if not (burn_in >= 1 and burn_in % 1 == 0):
             raise InputError(f"`burn_in` must be a positive whole number, not {burn_in!r}.")
         self.burn_in = int(burn_in)

@@ -1,21 +1,25 @@
 """The chance that a gate releases on a holdout of some size, if the pilot is the population.
 
-The means are taken as normal and the gate's radii as their quick approximations. A forecast
-carries no guarantee, and no release depends on it.
+The means are taken as normal and the gate's radii as their quick approximations. Criteria
+are taken as independent of each other. A forecast carries no guarantee, and no release
+depends on it.
 """
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
+from riskcert.bounds import trimming
 from riskcert.bounds.dirichlet import rough_radius
 from riskcert.bounds.guard import CLOSED_SHARE, closed_limit, uncovered_share
-from riskcert.bounds.summary import Summary
-from riskcert.core.types import Bools, Floats, Interval, Ints
-from riskcert.gating.evidence import SLIVER, quotient_upper
-from riskcert.gating.planning.pilot import SAMPLES, Pilot
+from riskcert.bounds.quotient import SLIVER
+from riskcert.core.types import Bools, Floats, Ints
+from riskcert.core.updates import Choice
+from riskcert.gating.planning.cutoffs import NORMAL, SAMPLES, Cutoffs
+from riskcert.gating.planning.pilot import Pilot
+from riskcert.metrics.base import Evidence
 
 MOST_UNITS = 1e10
 _MOST_LEAN = 0.3
@@ -34,7 +38,7 @@ class Forecast:
         """The least size with that power, or infinity. Slices can make power fall again."""
         low, high = 1.0, 2.0
         while self.power(high) < power:
-            low, high = high, high * (2.0 if self.pilot.slice_weights.size else 8.0)
+            low, high = high, high * (2.0 if self.pilot.assessment.slices else 8.0)
             if low > MOST_UNITS:
                 return math.inf
         while high > 1.01 * low:
@@ -44,71 +48,87 @@ class Forecast:
 
     def power(self, n: float, doubting: bool = False) -> float:
         """With `doubting`, the true changes are as uncertain as the pilot leaves them."""
-        pilot, rungs, size = self.pilot, self.pilot.rungs, self.pilot.measured.units
-        rank = np.floor(-size * np.expm1(-_EXCEEDED / n)) + 1
-        middles = np.sqrt(rungs.ranks[1:] * rungs.ranks[:-1])
-        used, rung = np.unique(np.searchsorted(middles, rank), return_inverse=True)
+        pilot, assessment = self.pilot, self.pilot.assessment
+        if assessment.policy.setup.trim and n < trimming.fewest_units(
+            assessment.levels.size(pilot.choices[0])
+        ):
+            return 0.0
+        if pilot.cutoffs:
+            passing = self._mean_passes(pilot.cutoffs, n, doubting)
+        else:
+            chances = [self._chance(choice, 0, None, n, doubting) for choice in pilot.choices]
+            passing = ndtr(NORMAL)[:, None] <= np.array(chances)
+        others = [
+            self._others_pass(choice, n, doubting) if column.any() else 0.0
+            for choice, column in zip(pilot.choices, passing.T, strict=True)
+        ]
+        return float((passing * np.array(others)).max(axis=1).mean())
 
-        covered, closed, guards = rungs.covered, rungs.closed[used], rungs.guards
-        count = np.maximum((n - guards) * covered.share[used], 1e-9)
-        mean = covered.mean[used] + self.shift * pilot.whole.deviation / math.sqrt(size)
-        mean += closed * guards * (mean - rungs.least[used]) / count
-        deviation, high = covered.deviation[used], rungs.high[used]
-        level, bar = rungs.level[used], self._bar(n)
-        radius = _radius(deviation, high - mean, count, level, n, closed * guards)
-        error = (deviation * np.sqrt(1 / count + doubting / size))[rung]
+    def _mean_passes(self, cut: Cutoffs, n: float, doubting: bool) -> Bools:
+        """Whether each choice meets the main criterion in each imagined holdout."""
+        size = self.pilot.units
+        rank = np.floor(-size * np.expm1(-_EXCEEDED / n)) + 1
+        middles = np.sqrt(cut.ranks[1:] * cut.ranks[:-1])
+        used, cutoff = np.unique(np.searchsorted(middles, rank), return_inverse=True)
+
+        count = np.maximum((n - cut.guards) * cut.share[used], 1e-9)
+        mean = cut.mean[used] + self.shift * cut.deviation[0] / math.sqrt(size)
+        mean += cut.closed * cut.guards * (mean - cut.least[used]) / count
+        deviation, high, bar = cut.deviation[used], cut.high[used], _bar(cut, n)
+        radius = _radius(deviation, high - mean, count, cut.level, n, cut.closed * cut.guards)
+        error = (deviation * np.sqrt(1 / count + doubting / size))[cutoff]
         # Cornish and Fisher's terms: for the bound's quantile z, for the sample's mean, and for
         # the sample's deviation, which moves with that mean.
-        z, noise = -ndtri(level)[rung], pilot.noise
-        lean = np.clip(rungs.skewness[used] / np.sqrt(count), -_MOST_LEAN, _MOST_LEAN)[rung]
+        z, noise = -ndtri(cut.level), cut.noise
+        lean = np.clip(cut.skewness[used] / np.sqrt(count), -_MOST_LEAN, _MOST_LEAN)[cutoff]
         skew = lean * ((z * z - 1) / 3 + (noise * noise - 1) / 6 + z * noise / 2)
-        estimate = mean[rung] + error * noise
-        passing = estimate + radius[rung] + error * skew <= bar
-        passing &= estimate <= _highest_mean(bar, rungs.low[used], high, count, level)[rung]
-        passing &= ((covered.share[used] > 0) & ~rungs.null[used])[rung]
-        if pilot.slice_weights.size and passing.any():
-            passing &= self._slices_pass(n, int(np.median(used[rung])), doubting)
-        return float(passing.any(axis=1).mean())
+        estimate = mean[cutoff] + error * noise
+        passing = estimate + radius[cutoff] + error * skew <= bar
+        passing &= estimate <= _highest_mean(bar, cut.low[used], high, count, cut.level)[cutoff]
+        return passing & ((cut.share[used] > 0) & ~cut.null[used])[cutoff]
 
-    def _bar(self, n: float) -> Floats:
-        """What the bound on each update's mean weighted change must reach."""
-        pilot, settings = self.pilot, self.pilot.trial.settings
-        ranges, measured = pilot.trial.reader.ranges, pilot.measured
-        margin, relative = settings.margin, settings.relative_margin
-        if not (margin or relative):
-            return np.zeros(1)
-        level, weight = settings.alpha * SLIVER, Interval(1.0, 1.0)
-        if measured.weights:
-            weight = _rough_interval(measured.weights, ranges.weight, n, level)
-        if relative and measured.baseline:
-            most = ranges.values.magnitude * ranges.weight
-            risk = _rough_interval(measured.baseline, most, n, level)
-            margin = quotient_upper(relative * (risk.high if relative > 0 else risk.low), weight)
-        if margin <= 0:
-            return np.array([-margin * weight.low])
-        uncovered = [uncovered_share([1] * g, math.ceil(n), level) for g in pilot.rungs.guards]
-        served = 1 - np.array(uncovered) * ~pilot.rungs.closed[0]
-        return -margin * weight.high / np.maximum(served, 1e-9)
+    def _others_pass(self, choice: Choice, n: float, doubting: bool) -> float:
+        """The chance that the requirements are met, and that no slice blocks the release."""
+        assessment, chance = self.pilot.assessment, 1.0
+        for index in range(1, len(assessment.policy.criteria)):
+            for scope in assessment.scopes(index):
+                chance *= self._chance(choice, index, scope, n, doubting)
+        for scope in assessment.slices:
+            evidence = assessment.evidence(choice, 0, scope)
+            if evidence.defined and assessment.judge_of(scope) is None:
+                radius = evidence.rough_radius(assessment.slice_level(choice), n / self.pilot.units)
+                if math.isinf(radius):
+                    radius = -ndtri(assessment.slice_level(choice)) * self._error(
+                        evidence, n, False
+                    )
+                chance *= ndtr((radius - evidence.estimate) / self._error(evidence, n, doubting))
+        return float(chance)
 
-    def _slices_pass(self, n: float, rung: int, doubting: bool) -> Bools:
-        pilot, rungs, slices = self.pilot, self.pilot.rungs, self.pilot.slices
-        margin, parts = pilot.trial.settings.slice_margin, len(pilot.slice_weights)
-        together, alone = np.array([pilot.trial.slice_levels(u, parts) for u in pilot.updates]).T
-        count, seen = n * slices.share, pilot.measured.units * slices.share
-        guards = rungs.closed[rung] * rungs.guards
-        error = slices.deviation * np.sqrt(1 / count + doubting / seen)
-        low, high = rungs.low[rung], rungs.high[rung]
-        if margin is None:
-            mean = slices.mean
-            radius = _radius(slices.deviation, mean - low, count, together, count, guards)
-            room = np.maximum(radius, -_highest_mean(0.0, -high, -low, count, together)) - mean
-        else:
-            mean = slices.mean + self.shift * slices.deviation / np.sqrt(seen)
-            level = np.where(rungs.closed[rung], alone / parts, alone)
-            radius = _radius(slices.deviation, high - mean, count, level, count, guards)
-            bar = -margin * pilot.slice_weights[:, None]
-            room = np.minimum(bar - radius, _highest_mean(bar, low, high, count, level)) - mean
-        return np.logical_and.reduce(pilot.slice_noise <= room / np.maximum(error, 1e-100), axis=1)
+    def _chance(
+        self, choice: Choice, index: int, scope: tuple[str, str] | None, n: float, doubting: bool
+    ) -> float:
+        """The chance that one criterion is proved in one scope."""
+        assessment = self.pilot.assessment
+        evidence = assessment.evidence(choice, index, scope)
+        if not (evidence.criterion.binds and evidence.defined):
+            return float(not evidence.criterion.binds)
+        level = assessment.levels.of_criterion(choice, index)
+        level /= assessment.tests(index) if choice.closed else 1
+        room = -evidence.shortfall - self.shift * evidence.standard_error
+        room -= evidence.rough_radius(level, n / self.pilot.units)
+        return float(ndtr(room / self._error(evidence, n, doubting)))
+
+    def _error(self, evidence: Evidence, n: float, doubting: bool) -> float:
+        return max(evidence.standard_error * math.sqrt(self.pilot.units / n + doubting), 1e-100)
+
+
+def _bar(cut: Cutoffs, n: float) -> Floats:
+    """What each choice's bound must reach, allowing for the rows outside an open guard."""
+    if not cut.idle:
+        return np.array([cut.bar])
+    each = zip(cut.guards * ~cut.closed, cut.level, strict=True)
+    outside = np.array([uncovered_share([1] * g, math.ceil(n), SLIVER * a) for g, a in each])
+    return cut.bar - min(cut.idle, 1e100) * outside / np.maximum(1 - outside, 1e-9)
 
 
 def _highest_mean(
@@ -146,9 +166,3 @@ def _one_radius(
         return rough_radius(deviation, headroom, count, level)
     inner = rough_radius(deviation, headroom, count, level * (1 - CLOSED_SHARE))
     return closed_limit(inner, headroom, guards, round(n), level * CLOSED_SHARE)
-
-
-def _rough_interval(summary: Summary, high: float, n: float, level: float) -> Interval:
-    mean, deviation = summary.mean, math.sqrt(summary.variance)
-    below, above = (_one_radius(deviation, gap, n, level, n, 0) for gap in (mean, high - mean))
-    return Interval(mean - below, mean + above)

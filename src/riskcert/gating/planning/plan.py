@@ -1,7 +1,6 @@
 """`plan`: the rows needed for a release, in each way that a gate can make one."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from statistics import NormalDist
 from typing import Any
@@ -9,16 +8,22 @@ from typing import Any
 from riskcert.core.errors import InputError
 from riskcert.data.columns import Columns
 from riskcert.data.table import Table
-from riskcert.gating.gate import holdout
+from riskcert.gating.conclusion import demand_of
+from riskcert.gating.holdout import question
 from riskcert.gating.planning.forecast import Forecast
 from riskcert.gating.planning.pilot import Pilot
 from riskcert.gating.planning.result import Option, Plan
+from riskcert.gating.policy import Policy
+from riskcert.gating.requirements import Requirement
 from riskcert.gating.settings import Settings
-from riskcert.metrics.losses import Loss, as_loss
+from riskcert.metrics.as_metric import MetricLike, as_metric
+from riskcert.metrics.mean_loss import MeanLoss
+from riskcert.report import planning as wording
 
 MOST_VALUES = 20_000_000
 """The most rows times models of a pilot, which is held in memory."""
 
+_FLAGS = {"blend": "blend", "guarded": "guard", "trimmed": "trim"}
 _ERRORS = NormalDist().inv_cdf(0.95)
 
 
@@ -26,31 +31,36 @@ def plan(
     y: Any,
     incumbent: Any,
     candidates: Any,
-    loss: str | Loss,
+    loss: MetricLike | None = None,
     *,
     power: float = 0.8,
-    blend: bool = False,
-    alpha: float = 0.05,
-    margin: float = 0.0,
-    relative_margin: float | None = None,
-    guard: bool | None = None,
-    support: Sequence[float] | None = None,
-    max_change: float | None = None,
-    target_range: Sequence[float] | None = None,
-    groups: Any = None,
-    slices: Any = None,
-    slice_margin: float | None = None,
-    sample_weight: Any = None,
-    max_weight: float | None = None,
-    classes: Sequence[object] | None = None,
+    **options: Any,
 ) -> Plan:
     """From a pilot sample, the rows at which `gate` would release with probability `power`.
 
-    The other arguments are those of `riskcert.gate`. The plan covers every way to release that
-    they allow; `blend` and `guard` only say which of them `Plan.rows` reports.
+    Parameters
+    ----------
+    y, incumbent, candidates, loss
+        The pilot's columns and the main metric, as for `riskcert.gate`.
+    power : float
+        The chance of a release to plan for.
+    **options
+        Any other argument of `riskcert.gate`, which documents them. The plan covers every way to
+        release that they allow; `blend`, `guard` and `trim` say which one `Plan.rows` reports.
+
+    Returns
+    -------
+    Plan
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import riskcert as rc
+    >>> old, new = np.random.default_rng(0).random((2, 2000)) < [[0.70], [0.76]]
+    >>> 300 < rc.plan(None, old, {"new": new}, "score", support=(0, 1)).rows < 3000
+    True
     """
-    settings = Settings.among(locals())
-    table, columns = holdout(y, incumbent, candidates, groups, slices, sample_weight)
+    table, columns, settings = question(y, incumbent, candidates, loss=loss, **options)
     return plan_table(table, columns, settings, power, len(incumbent))
 
 
@@ -64,34 +74,45 @@ def plan_table(table: Table, columns: Columns, settings: Settings, power: float,
             "Use a random sample of them, or gate them all."
         )
     settings.check(columns)
-    ways: dict[str, dict[str, Any]] = {"as_is": {"blend": False, "guard": False}}
-    if as_loss(settings.loss).guardable:
-        ways["guarded"] = {"blend": False, "guard": True}
-    if as_loss(settings.loss).target != "none":
-        ways["blend"] = {"blend": True, "guard": settings.guard}
-    asked = "blend" if settings.blend else "guarded" if settings.guard else "as_is"
+    asked = next((name for name, flag in _FLAGS.items() if getattr(settings, flag)), "as_is")
     pilots, errors = {}, {}
-    for name, way in ways.items():
+    for name, way in _ways(settings).items():
         try:
-            pilots[name] = Pilot.of(table, columns, replace(settings, **way))
+            pilots[name] = Pilot.of(table, Policy.of(table, columns, replace(settings, **way)))
         except InputError as error:
             errors[name] = error
     if not pilots or (asked in errors and asked != "as_is"):
         raise errors.get(asked) or errors["as_is"]
-    measured = next(iter(pilots.values())).measured
+    first = next(iter(pilots.values()))
     return Plan(
         options={name: _option(pilot, power) for name, pilot in pilots.items()},
-        unavailable={name: _brief(str(error)) for name, error in errors.items()},
+        unavailable={name: wording.reason(error) for name, error in errors.items()},
         chosen=asked if asked in pilots else next(iter(pilots)),
         power=power,
         alpha=settings.alpha,
-        n=measured.rows,
-        units=measured.units,
+        n=first.rows,
+        units=first.units,
+        candidates=len(columns.candidates),
+        differing=max((p.cutoffs.differing for p in pilots.values() if p.cutoffs), default=None),
     )
 
 
+def _ways(settings: Settings) -> dict[str, dict[str, Any]]:
+    """The changes to the settings for each way to release that suits the main metric."""
+    metric = as_metric(settings.metric or Requirement.parse(settings.require[0]).metric)
+    plain = {"blend": False, "guard": False, "trim": False}
+    ways = {"as_is": plain}
+    if settings.guard or (metric.loss and metric.loss.guardable):
+        ways["guarded"] = plain | {"guard": True}
+    if settings.blend or not (metric.loss and metric.loss.target == "none"):
+        ways["blend"] = {"blend": True}
+    if settings.trim or isinstance(metric, MeanLoss):
+        ways["trimmed"] = plain | {"trim": True}
+    return ways
+
+
 def _option(pilot: Pilot, power: float) -> Option:
-    forecast, per_unit = Forecast(pilot), pilot.measured.rows / pilot.measured.units
+    forecast, per_unit = Forecast(pilot), pilot.rows / pilot.units
     units = forecast.units_needed(power)
     low, high = (Forecast(pilot, shift).units_needed(power) for shift in (-_ERRORS, _ERRORS))
 
@@ -104,11 +125,19 @@ def _option(pilot: Pilot, power: float) -> Option:
         low=in_rows(min(low, units)),
         high=in_rows(max(high, units)),
         chance=forecast.power(units, doubting=True) if math.isfinite(units) else math.nan,
+        obstacle=None if math.isfinite(units) else _obstacle(pilot),
         _forecast=forecast,
     )
 
 
-def _brief(message: str) -> str:
-    """An error as one line, with its first remedy if it lists several."""
-    first, *remedies = message.split("\n  - ")
-    return f"{first} {remedies[0].splitlines()[0]}." if remedies else message
+def _obstacle(pilot: Pilot) -> str:
+    """Why no size will do."""
+    assessment, policy = pilot.assessment, pilot.assessment.policy
+    for index, criterion in enumerate(policy.criteria):
+        scopes = assessment.scopes(index)
+        if criterion.binds and not any(
+            all(assessment.evidence(choice, index, scope).shortfall < 0 for scope in scopes)
+            for choice in pilot.choices
+        ):
+            return wording.missed(criterion, demand_of(policy, criterion))
+    return wording.BLOCKED if policy.columns.slices else wording.TOO_WIDE

@@ -7,7 +7,14 @@ from riskcert.metrics.losses.base import Loss
 from riskcert.metrics.losses.items import ItemLoss, ItemScore
 from riskcert.metrics.losses.margins import Hinge, SquaredHinge
 from riskcert.metrics.losses.probabilities import Brier, Log, ZeroOne
-from riskcert.metrics.losses.regression import Absolute, Huber, Pinball, Poisson, Squared
+from riskcert.metrics.losses.regression import (
+    Absolute,
+    Huber,
+    PercentageError,
+    Pinball,
+    Poisson,
+    Squared,
+)
 
 __all__ = ["NAMES", "Loss", "as_loss"]
 
@@ -23,6 +30,7 @@ _BY_NAME: dict[str, Callable[..., Loss]] = {
     "huber:DELTA": Huber,
     "squared": Squared,
     "poisson": Poisson,
+    "mape": PercentageError,
     "loss": ItemLoss,
     "score": ItemScore,
 }

@@ -16,14 +16,36 @@ Targets = NDArray[Any]
 class Loss(ABC):
     """A function of a target and a prediction; lower is better.
 
-    A subclass writes `value` and declares what is true of it. A gate needs either a finite
-    `bounds` or, with the guard, a finite `lipschitz`. Steps in coefficients also use `derivative`,
+    A subclass writes `value` and declares what is true of it. A gate needs a finite `bounds`, or
+    a finite `lipschitz` for the guard, or `trim`. Steps in coefficients also use `derivative`,
     `kinks` and `derivative_range`. The declarations are part of the proof: they must hold for
     every possible row, not only for the sample.
 
-    `target` says what `y` holds: "real" numbers, non-negative "count"s, "class" indices
-    0, 1, ..., a "sign" of -1 or +1, or "none" for columns that already hold per-item values.
-    `domain` is where predictions must lie, and `convex` is convexity in the prediction.
+    Attributes
+    ----------
+    target : {"real", "count", "class", "sign", "none"}
+        What `y` holds: numbers, non-negative counts, class indices 0, 1, ..., a sign of -1 or +1,
+        or nothing, for columns that already hold a value per item.
+    domain : Interval
+        Where predictions must lie.
+    convex : bool
+        Whether the loss is convex in the prediction.
+    lipschitz : float
+        The most that the loss changes per unit of the prediction.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import riskcert as rc
+    >>> class CappedError(rc.Loss):
+    ...     def value(self, y, prediction):
+    ...         return np.minimum(np.abs(prediction - y), 1.0)
+    ...
+    ...     def bounds(self, targets):
+    ...         return rc.Interval(0.0, 1.0)
+    >>> y = np.arange(50.0)
+    >>> rc.gate(y, y + 3, {"new": y + 0.1}, CappedError()).released
+    True
     """
 
     target: Literal["real", "count", "class", "sign", "none"] = "real"
@@ -31,7 +53,7 @@ class Loss(ABC):
     convex: bool = False
     lipschitz: float = math.inf
     gain_factor: float = 1.0
-    """A row's loss rises by at most its `reach`, and falls by at most this multiple of it."""
+    """A row's loss rises by at most `max_loss_change`, and falls by at most this many times it."""
     least_at_kinks: bool = False
     """Whether the loss is at its minimum at every kink, which halves the paper's crossing range."""
 
@@ -47,13 +69,23 @@ class Loss(ABC):
         """The range of `value` when targets and predictions both lie in `targets`."""
         return REAL_LINE
 
+    def possible_targets(self, declared: Interval) -> Interval:
+        """The targets that can occur, given the declared `target_range`."""
+        if self.target == "sign":
+            return Interval(-1.0, 1.0)
+        return declared & Interval(0.0, math.inf) if self.target == "count" else declared
+
+    def encoded(self, y: Targets) -> Targets:
+        """Class indices or numbers, as `value` takes them."""
+        return 2.0 * y - 1 if self.target == "sign" else y
+
     def for_classes(self, count: int) -> "Loss":
         """The same loss, for predictions over that many classes."""
         return self
 
     @property
     def guardable(self) -> bool:
-        """Whether `reach` is available."""
+        """Whether `max_loss_change` is available."""
         return (
             math.isfinite(self.lipschitz) or type(self).max_loss_change is not Loss.max_loss_change
         )
@@ -61,19 +93,19 @@ class Loss(ABC):
     def max_loss_change(self, incumbent: Floats, candidate: Floats, targets: Interval) -> Floats:
         """A bound on each row's change in loss that does not use its label, for the guard.
 
-        `change_range` must hold for every blend of candidates with these reaches.
+        `change_range` must hold for every blend of candidates with these maximum changes.
         """
         if math.isinf(self.lipschitz):
-            raise self._lacks("a finite `lipschitz` or its own `reach`", "the guard")
+            raise self._lacks("a finite `lipschitz` or its own `max_loss_change`", "the guard")
         distance = candidate - incumbent
         distance = np.abs(distance, out=distance)
         if distance.ndim == 2:
             distance = np.linalg.norm(distance, axis=1)
         return distance if self.lipschitz == 1 else self.lipschitz * distance
 
-    def change_range(self, weights: Floats, reaches: Floats) -> Interval:
-        """The range of a row's change under a blend, given each candidate's reach."""
-        most = float(weights @ reaches)
+    def change_range(self, weights: Floats, limits: Floats) -> Interval:
+        """The range of a row's change under a blend, given each candidate's maximum change."""
+        most = float(weights @ limits)
         return Interval(-self.gain_factor * most, most)
 
     def focus(self, y: Targets, prediction: Floats) -> Floats:

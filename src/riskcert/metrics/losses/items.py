@@ -30,12 +30,3 @@ class ItemScore(ItemLoss):
 
     def bounds(self, targets: Interval) -> Interval:
         return -targets
-
-
-class Mistakes(ItemLoss):
-    """The zero-one loss of predicted labels, once they have been compared with the target."""
-
-    name = "zero_one"
-
-    def bounds(self, targets: Interval) -> Interval:
-        return Interval(0.0, 1.0)

@@ -62,13 +62,13 @@ class Log(Loss):
         np.maximum(np.reciprocal(least, out=least), np.sqrt(most, out=most), out=most)
         return np.log(most, out=most)
 
-    def change_range(self, weights: Floats, reaches: Floats) -> Interval:
+    def change_range(self, weights: Floats, limits: Floats) -> Interval:
         kept = 1 - float(weights.sum())
         kept *= kept > 1e-12
-        gains = np.minimum(self.gain_factor * reaches, math.log1p(1 / self.floor))
+        gains = np.minimum(self.gain_factor * limits, math.log1p(1 / self.floor))
         return Interval(
             -round_up(math.log(kept + float(weights @ np.exp(gains))), 1.0),
-            round_up(-math.log(kept + float(weights @ np.exp(-reaches))), 1.0),
+            round_up(-math.log(kept + float(weights @ np.exp(-limits))), 1.0),
         )
 
     def on_scores(self, multiclass: bool) -> Loss:

@@ -119,6 +119,21 @@ class Squared(SteepLoss):
         return Interval(2 * (predictions.low - targets.high), 2 * (predictions.high - targets.low))
 
 
+class PercentageError(Loss):
+    """The absolute error as a share of the target, which must not be 0."""
+
+    name = "mape"
+    convex = True
+
+    def value(self, y: Targets, prediction: Floats) -> Floats:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.abs((prediction - y) / y)
+
+    def bounds(self, targets: Interval) -> Interval:
+        nearest = max(targets.low, -targets.high)
+        return Interval(0.0, targets.width / nearest if nearest > 0 else math.inf)
+
+
 def _saturated(y: Targets) -> Floats:
     """y log y - y, the term that makes the Poisson loss zero at a perfect prediction."""
     return y * np.log(np.where(y > 0, y, 1.0)) - y

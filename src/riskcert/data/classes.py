@@ -2,39 +2,66 @@
 
 import operator
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from riskcert.core.errors import InputError
-from riskcert.core.types import Floats
+from riskcert.core.types import Ints
 from riskcert.data.columns import Columns
 from riskcert.data.labels import canonical, indices_in, ordered_classes
+from riskcert.data.misreadings import check_order, check_vocabulary
+from riskcert.data.needs import Needs
 from riskcert.data.table import Chunk, Request, Table
-from riskcert.gating.misreadings import check_order, check_vocabulary
-from riskcert.gating.settings import Settings
 
 MOST_CLASSES = 100_000
 _STAGE = "Reading the labels"
 
 
-def classes_of(table: Table, columns: Columns, settings: Settings, count: int) -> tuple[str, ...]:
-    """The classes, in the order in which the predictions refer to them."""
-    target = str(columns.target)
+@dataclass(frozen=True)
+class ClassReading:
+    """The classes in the order of the predictions, and whether the predictions are labels.
+
+    `classes` is None for a numeric target, and for labels that are only compared with the target.
+    """
+
+    classes: tuple[str, ...] | None = None
+    predicts_labels: bool = False
+
+
+def read_classes(
+    table: Table,
+    columns: Columns,
+    needs: Needs,
+    classes: Sequence[object] | None,
+    positive: object = None,
+) -> ClassReading:
+    """Which class each label and each prediction stands for."""
+    if needs.target != "class":
+        return ClassReading()
+    target, width = str(columns.target), table.width(columns.incumbent)
+    by_label = needs.labels != "never" and not width and predicts_labels(table, columns, classes)
+    if by_label and needs.labels == "compared":
+        return ClassReading(None, True)
     labels = labels_in(table, target)
-    declared = declared_classes(table, columns, settings, labels)
-    classes = ordered_classes(labels, count, target, declared)
-    if settings.classes is None and not self_evident(table, target, labels, classes):
-        check_order(table, target, columns.incumbent, classes)
-    return classes
+    if positive is not None and classes is None:
+        classes = [*sorted(labels - {canonical(positive)}), positive]
+    count = None if by_label and not needs.binary else width or 2
+    found = ordered_classes(
+        labels, count, target, declared_classes(table, columns, classes, labels)
+    )
+    if classes is None and not by_label and not self_evident(table, target, labels, found):
+        check_order(table, target, columns.incumbent, found)
+    return ClassReading(found, by_label)
 
 
 def declared_classes(
-    table: Table, columns: Columns, settings: Settings, labels: frozenset[str]
+    table: Table, columns: Columns, classes: Sequence[object] | None, labels: frozenset[str]
 ) -> Sequence[object] | None:
     """The order of the classes, if the user or the names of the columns give it."""
-    if settings.classes is not None:
-        return settings.classes
+    if classes is not None:
+        return classes
     spelling = {label.casefold(): label for label in labels}
     names = map(canonical, table.class_names(columns.incumbent) or ())
     named = [name if name in labels else spelling.get(name.casefold(), name) for name in names]
@@ -49,26 +76,24 @@ def self_evident(table: Table, target: str, labels: frozenset[str], classes: Seq
     return "0" in labels and classes[0] == "0" and not sorts_as_text
 
 
-def predicts_labels(table: Table, columns: Columns, settings: Settings) -> bool:
+def predicts_labels(table: Table, columns: Columns, classes: Sequence[object] | None) -> bool:
     """Whether single columns of predictions hold class labels rather than probabilities."""
     if all(map(table.is_numeric, columns.models)):
         labels = labels_in(table, str(columns.target))
-        labels |= set(map(canonical, () if settings.classes is None else settings.classes))
+        labels |= set(map(canonical, () if classes is None else classes))
         if labels <= {"0", "1"} or not all(label.lstrip("-").isdigit() for label in labels):
             return False
         request = Request(numbers=columns.models, stage=_STAGE)
         if len(labels) <= 2 and table.fold(request, _within_unit, operator.and_):
             return False
-    if settings.blend:
-        raise InputError("Class labels cannot be blended. Give probabilities, or no `blend=True`.")
-    check_vocabulary(table, str(columns.target), columns.models, settings.classes)
+    check_vocabulary(table, str(columns.target), columns.models, classes)
     return True
 
 
-def mistakes(chunk: Chunk, target: str, model: str) -> Floats:
-    """1 where the model's label is not the target's, else 0."""
-    truth, guess = chunk.labels[target], chunk.labels[model]
-    for name, labels in ((target, truth), (model, guess)):
+def label_indices(chunk: Chunk, names: Sequence[str], classes: Sequence[str] | None) -> list[Ints]:
+    """Columns of labels as indices into `classes`, or else into the labels of the first."""
+    for name in names:
+        labels = chunk.labels[name]
         for code, level in enumerate(labels.levels):
             if "." in (label := canonical(level)) and label.lstrip("-").replace(".", "").isdigit():
                 raise InputError(
@@ -76,8 +101,8 @@ def mistakes(chunk: Chunk, target: str, model: str) -> Floats:
                     "which is not a class label. Give labels for every model, or one probability "
                     "per class."
                 )
-    classes = sorted(set(map(canonical, truth.levels)))
-    return (indices_in(truth, classes) != indices_in(guess, classes)).astype(float)
+    classes = classes or sorted(set(map(canonical, chunk.labels[names[0]].levels)))
+    return [indices_in(chunk.labels[name], classes) for name in names]
 
 
 def labels_in(table: Table, target: str) -> frozenset[str]:

@@ -35,6 +35,13 @@ class Update(NamedTuple):
         return {index: parts * self.steps / whole for index, parts in self.ray}
 
 
+class Choice(NamedTuple):
+    """An update, and the form of its guard: a `closed` one also serves the rows at its limit."""
+
+    update: Update
+    closed: bool = False
+
+
 @dataclass(frozen=True)
 class Lattice:
     """Shares sum to at most one over rays, and over the lengths of each ray.

@@ -1,0 +1,59 @@
+"""What a metric needs of each row."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from riskcert.core.errors import InputError
+from riskcert.core.types import REAL_LINE, Interval
+
+UNIT = Interval(0.0, 1.0)
+LabelUse = Literal["never", "named", "compared"]
+_STRICTEST_FIRST: tuple[LabelUse, ...] = ("never", "named", "compared")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Needs:
+    """How to read the target and the predictions. `&` gives what several metrics need together.
+
+    `title` names the metric in errors. `target` says whether the target holds class labels or
+    numbers, or is not used. `domain` is where the metric is defined, and `domain_remedy` what to
+    do about a prediction outside it. `targets` and `predictions` are the ranges that the user
+    declared. With `matrix`, a prediction may hold one value for each class, and with `binary`
+    there must be two classes. `labels` says whether predictions may be class labels: "compared"
+    if they are only compared with the target, and "named" if the classes must be known.
+    """
+
+    title: str
+    target: Literal["number", "class", "none"]
+    domain: Interval = REAL_LINE
+    domain_remedy: str = ""
+    targets: Interval = REAL_LINE
+    predictions: Interval = REAL_LINE
+    matrix: bool = False
+    binary: bool = False
+    labels: LabelUse = "never"
+
+    @property
+    def probabilities(self) -> bool:
+        return self.target == "class" and self.domain == UNIT
+
+    def __and__(self, other: "Needs") -> "Needs":
+        if self.target != other.target:
+            kinds = {"number": "a numeric target", "class": "class labels", "none": "item scores"}
+            raise InputError(
+                f"The {self.title} needs {kinds[self.target]}, but the {other.title} needs "
+                f"{kinds[other.target]}, so one gate cannot measure both.",
+                "Gate them separately.",
+            )
+        both = (self, other)
+        stricter = min(both, key=lambda n: (n.labels != "never", n.domain.width, n.matrix))
+        narrower = min(both, key=lambda needs: needs.domain.width)
+        return replace(
+            stricter if stricter.domain == narrower.domain else narrower,
+            domain=self.domain & other.domain,
+            targets=self.targets & other.targets,
+            predictions=self.predictions & other.predictions,
+            matrix=self.matrix and other.matrix,
+            binary=self.binary or other.binary,
+            labels=min(self.labels, other.labels, key=_STRICTEST_FIRST.index),
+        )

@@ -1,0 +1,250 @@
+"""From a gate's assessment to its decision, which is plain data."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from riskcert.bounds import trimming
+from riskcert.core.criterion import Criterion, CriterionResult
+from riskcert.core.decision import CandidateBounds, SliceBounds
+from riskcert.core.deferred import Deferred
+from riskcert.core.errors import InputError
+from riskcert.core.updates import STEPS, Choice, Ray, Update
+from riskcert.core.winner import pick_winner
+from riskcert.data.units import Scope
+from riskcert.gating.assessment import Assessment
+from riskcert.gating.decision import BlendBand, GateDecision
+from riskcert.gating.policy import Policy
+from riskcert.gating.release import Guard, Release
+from riskcert.metrics.base import Evidence
+from riskcert.metrics.mean import MeanMetric
+from riskcert.metrics.setup import Mixture
+from riskcert.report import advice, phrases
+from riskcert.report.assumptions import assumptions, quantity
+
+
+def concluded(assessment: Assessment, choice: Choice, released: bool) -> GateDecision:
+    """The decision that describes this choice."""
+    policy, main = assessment.policy, assessment.evidence(choice)
+    _refuse_unanswerable(assessment, choice)
+    if released:
+        _ask_for_average(assessment, choice)
+    upper, mixture = assessment.upper(choice), assessment.mixture(choice)
+    margin = 0.0 - policy.criteria[0].allowed_change(main.incumbent)
+    names, vertices = policy.columns.candidates, assessment.levels.lattice.vertices
+    rays: dict[str | None, Ray] = {name: v.ray for name, v in zip(names, vertices, strict=True)}
+    rays |= {None: choice.update.ray} if policy.settings.blend else {}
+    candidates: Mapping[str, CandidateBounds] = Deferred(
+        {name: partial(_candidate, assessment, v) for name, v in zip(names, vertices, strict=True)}
+    )
+    bands: Mapping[str | None, BlendBand] = Deferred(
+        {name: partial(_band, assessment, ray, choice) for name, ray in rays.items()}
+    )
+    if len(assessment.updates) == 1:  # These bounds are known already.
+        candidates, bands = dict(candidates), dict(bands)
+    criteria = list(enumerate(policy.criteria))
+    rows_needed = assessment.growth_needed() * assessment.rows[None]
+    return GateDecision(
+        released=released,
+        estimate=main.estimate,
+        lower=assessment.lower(choice),
+        upper=upper,
+        alpha=policy.settings.alpha,
+        margin=min(margin, 0.0 - upper) if released else margin,
+        n=assessment.rows[None],
+        criteria=tuple(_result(assessment, choice, i) for i, each in criteria if each.binds),
+        assumptions=assumptions_of(policy),
+        release=release_of(policy, mixture if released else None),
+        considered=release_of(policy, mixture).weights,
+        candidates=candidates,
+        bands=bands,
+        level=assessment.levels.size(choice),
+        slices=tuple(_slice(assessment, choice, scope) for scope in assessment.slices),
+        quantity=quantity(policy.main),
+        higher_is_better=policy.main.higher_is_better,
+        units=assessment.units[None],
+        grouped=policy.columns.group is not None,
+        incumbent_risk=main.incumbent,
+        fallback_share=main.fallback_share if mixture.limits else None,
+        rows_needed=rows_needed,
+        estimates={
+            (metric := policy.metrics[each.metric]).title: (
+                metric.sign * (evidence := assessment.evidence(choice, index)).incumbent,
+                metric.sign * (evidence.incumbent + evidence.estimate),
+            )
+            for index, each in criteria
+            if not each.binds
+        },
+        notes=() if released else _advice(assessment, choice, math.isfinite(rows_needed)),
+    )
+
+
+def assumptions_of(policy: Policy) -> tuple[str, ...]:
+    return assumptions(policy.columns, list(dict.fromkeys(policy.metrics.values())))
+
+
+def release_of(policy: Policy, update: Mixture | None) -> Release:
+    """What to serve for an update, or for None the incumbent."""
+    setup, names = policy.setup, list(policy.columns.candidates)
+    update = update or Mixture({})
+    limits = {names[index]: limit for index, limit in update.limits.items()}
+    return Release(
+        policy.loss,
+        {names[index]: weight for index, weight in update.weights.items()},
+        Guard(limits, update.closed, setup.guards_weights) if limits else None,
+        setup.guard_targets,
+        setup.thresholds[1 + next(iter(update.weights), -1)] if setup.thresholds else None,
+        setup.reading.classes,
+    )
+
+
+def demand_of(policy: Policy, criterion: Criterion) -> str:
+    """What a criterion demands, in words."""
+    relative = None if criterion.slices else policy.settings.relative_margin
+    words = phrases.demand(0.0 - criterion.offset, relative)
+    return criterion.text or words + " on each slice" * bool(criterion.slices)
+
+
+def _result(assessment: Assessment, choice: Choice, index: int) -> CriterionResult:
+    policy, level = assessment.policy, assessment.levels.size(choice)
+    criterion = policy.criteria[index]
+    metric = policy.metrics[criterion.metric]
+
+    def on(scope: Scope) -> CriterionResult:
+        evidence, sign = assessment.evidence(choice, index, scope), metric.sign
+        ends = [-math.inf, math.inf]
+        if evidence.defined:
+            ends = [assessment.lower(choice, index, scope), assessment.upper(choice, index, scope)]
+        lower, upper = sorted(sign * end + 0.0 for end in ends)
+        pooled = evidence.per_row if _pooling_matters(evidence) else None
+        return CriterionResult(
+            metric=criterion.metric,
+            title=metric.title,
+            higher_is_better=metric.higher_is_better,
+            demand=demand_of(policy, criterion),
+            is_requirement=bool(criterion.text),
+            is_relative=criterion.factor != 1,
+            incumbent=sign * evidence.incumbent + 0.0,
+            candidate=sign * (evidence.incumbent + evidence.estimate) + 0.0,
+            change=sign * evidence.estimate + 0.0,
+            lower=lower,
+            upper=upper,
+            met=assessment.meets(choice, index, scope),
+            n=assessment.rows[scope],
+            left_out=evidence.left_out(level) if evidence.defined else 0.0,
+            per_row=pooled and (sign * pooled[0], sign * pooled[1]),
+            slice=scope and f"{scope[0]} = {scope[1]}",
+        )
+
+    results = [on(scope) for scope in assessment.scopes(index)]
+    if not criterion.slices:
+        return results[0]
+    weakest = max(results, key=lambda r: (not r.met, -r.lower if r.higher_is_better else r.upper))
+    return replace(weakest, slices=tuple(results), left_out=max(r.left_out for r in results))
+
+
+def _slice(assessment: Assessment, choice: Choice, scope: tuple[str, str]) -> SliceBounds:
+    evidence, level = assessment.evidence(choice, 0, scope), assessment.slice_level(choice)
+    judge, lower, upper = assessment.judge_of(scope), -math.inf, math.inf
+    if evidence.defined and judge is None:
+        lower, upper = evidence.lower(level), evidence.upper(level)
+    elif evidence.defined and judge is not None:
+        lower, upper = (
+            assessment.lower(choice, judge, scope),
+            assessment.upper(choice, judge, scope),
+        )
+    return SliceBounds(
+        column=scope[0],
+        value=scope[1],
+        n=assessment.rows[scope],
+        estimate=evidence.estimate,
+        lower=lower,
+        upper=upper,
+        meets_margin=None if judge is None else assessment.meets(choice, judge, scope),
+        looks_worse=judge is None and assessment.looks_worse(choice, scope),
+    )
+
+
+def _candidate(assessment: Assessment, update: Update) -> CandidateBounds:
+    forms = list(assessment.choices([update]))
+    proved = pick_winner(forms, assessment.estimate, assessment.passes_overall)
+    choice = proved or assessment.closest([update])
+    if not assessment.evidence(choice).defined:
+        return CandidateBounds(estimate=math.nan, lower=-math.inf, upper=math.inf, proved=False)
+    return CandidateBounds(
+        estimate=assessment.estimate(choice),
+        lower=assessment.lower(choice),
+        upper=assessment.upper(choice),
+        proved=proved is not None,
+    )
+
+
+def _band(assessment: Assessment, ray: Ray, considered: Choice) -> BlendBand:
+    """All of a band's updates have one form of the guard, so that it is convex."""
+    updates = sorted(update for update in assessment.updates if update.ray == ray)
+    closed = (considered if ray == considered.update.ray else assessment.closest(updates)).closed
+
+    def curve(value: Callable[[Choice], float]) -> np.ndarray:
+        return np.array([0.0, *(value(Choice(update, closed)) for update in updates)])
+
+    main = assessment.policy.main
+    return BlendBand(
+        toward=release_of(assessment.policy, Mixture(Update(ray).weights)).weights,
+        weights=curve(lambda choice: choice.update.steps / STEPS),
+        lower=curve(assessment.lower),
+        estimate=curve(assessment.estimate),
+        upper=curve(assessment.upper),
+        convex=main.convex and not (main.setup.trim or getattr(main, "curve", None)),
+    )
+
+
+def _refuse_unanswerable(assessment: Assessment, choice: Choice) -> None:
+    policy, level = assessment.policy, assessment.levels.size(choice)
+    assessment.refuse_undefined(choice)
+    if policy.setup.trim and assessment.units[None] < (fewest := trimming.fewest_units(level)):
+        units = "groups" if policy.columns.group else "rows"
+        raise InputError(
+            f"With {assessment.units[None]:,} {units}, `trim=True` would leave out "
+            f"{trimming.left_out(assessment.units[None], level):.1%} of the population, and the "
+            f"limit is {trimming.MOST_LEFT_OUT:.0%}.",
+            f"Gate on at least {fewest:,} {units}.",
+            "Declare a range instead.",
+        )
+
+
+def _pooling_matters(evidence: Evidence) -> bool:
+    by_group = (evidence.incumbent, evidence.incumbent + evidence.estimate)
+    return bool(evidence.per_row) and not np.allclose(evidence.per_row or 0, by_group, 1e-9, 0)
+
+
+def _ask_for_average(assessment: Assessment, choice: Choice) -> None:
+    """Stop if weighing groups equally would release what pooling their rows does not support."""
+    policy = assessment.policy
+    for index in assessment.indices(by_slice=False) * (policy.settings.average is None):
+        evidence, criterion = assessment.evidence(choice, index), policy.criteria[index]
+        if evidence.per_row and _pooling_matters(evidence):
+            old, new = evidence.per_row
+            if not new - old < criterion.allowed_change(old):
+                raise advice.which_average(_result(assessment, choice, index))
+
+
+def _advice(assessment: Assessment, choice: Choice, promising: bool) -> tuple[str, ...]:
+    """What might have settled a retain."""
+    policy, level = assessment.policy, assessment.levels.size(choice)
+    limits, settings = assessment.limits, policy.settings
+    if limits and not any(limits.values()):
+        return (advice.NO_DIFFERENCE,)
+    if not promising or assessment.passes_overall(choice):
+        return ()
+    overall = [assessment.evidence(choice, i) for i in assessment.indices(by_slice=False)]
+    is_mean = isinstance(policy.main, MeanMetric)
+    return advice.remedies(
+        trim=not (settings.trim or limits) and all(e.meets_if_trimmed(level) for e in overall),
+        ties=bool(assessment.levels.two_guards and choice.closed),
+        guard=is_mean
+        and bool(policy.main.loss and policy.main.loss.guardable)
+        and not (settings.blend or limits or settings.trim or policy.criteria[0].offset > 0),
+    )

@@ -1,0 +1,85 @@
+"""The arguments of a call in Python, as a table of columns and the settings."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from riskcert.core.errors import InputError
+from riskcert.data.arrays import ArrayTable
+from riskcert.data.columns import Columns
+from riskcert.data.table import Table
+from riskcert.gating.settings import Settings
+
+_COLUMN_ARGUMENTS = ("groups", "slices", "sample_weight", "per", "strata", "ids")
+
+
+def question(
+    y: Any, incumbent: Any, candidates: Any, **arguments: Any
+) -> tuple[Table, Columns, Settings]:
+    """The table and the settings that the arguments of `riskcert.gate` stand for."""
+    given = {name: arguments.pop(name) for name in _COLUMN_ARGUMENTS if name in arguments}
+    settings = Settings.of(**arguments)
+    return *holdout(y, incumbent, candidates, **given), settings
+
+
+def holdout(
+    y: Any,
+    incumbent: Any,
+    candidates: Any,
+    groups: Any = None,
+    slices: Any = None,
+    sample_weight: Any = None,
+    ids: Any = None,
+    per: Any = None,
+    strata: Any = None,
+) -> tuple[Table, Columns]:
+    """The columns as a table, each named as errors should name it. Any `ids` are named "ids"."""
+    _refuse_unnamed(candidates, "candidates", incumbent)
+    _refuse_unnamed(slices, "slices", incumbent)
+    models = named(candidates, "candidate")
+    cuts = {} if slices is None else named(slices, "slice")
+    columns = Columns(
+        target=None if y is None else "y",
+        incumbent="incumbent",
+        candidates={name: f"candidate {name!r}" for name in models},
+        group=None if groups is None else "groups",
+        slices={name: f"slice {name!r}" for name in cuts},
+        weight=None if sample_weight is None else "sample_weight",
+        per=None if per is None else "per",
+        strata=None if strata is None else "strata",
+    )
+    data = {"y": y, "incumbent": incumbent, "groups": groups, "sample_weight": sample_weight}
+    data |= {"per": per, "strata": strata}
+    data |= {columns.candidates[name]: values for name, values in models.items()}
+    data |= {columns.slices[name]: values for name, values in cuts.items()}
+    data = {name: data[name] for name in columns.names} | ({} if ids is None else {"ids": ids})
+    if any(map(is_dask, data.values())):
+        from riskcert.dask import dask_table
+
+        return dask_table(data), columns
+    return ArrayTable(data), columns
+
+
+def named(columns: Any, default: str) -> dict[str, Any]:
+    """Columns by name, from a mapping, a data frame, or one column that takes the default name."""
+    is_frame = hasattr(columns, "columns") and getattr(columns, "ndim", 2) == 2
+    if not (is_frame or isinstance(columns, Mapping)):
+        return {default: columns}
+    keys = list(columns if isinstance(columns, Mapping) else columns.columns)
+    if len(set(map(str, keys))) < len(keys):
+        raise InputError(f"Each {default} needs a name of its own, not {keys}.")
+    return {str(key): columns[key] for key in keys}
+
+
+def _refuse_unnamed(columns: Any, argument: str, incumbent: Any) -> None:
+    """Tell a list of columns from one column that is a list of rows."""
+    listed = isinstance(columns, list | tuple) and columns and np.ndim(columns[0]) > 0
+    if listed and np.ndim(incumbent) and len(columns) != len(incumbent) == len(columns[0]):
+        raise InputError(
+            f"Give the {argument} by name, as in {{'first': ..., 'second': ...}}, not as a list."
+        )
+
+
+def is_dask(values: Any) -> bool:
+    return hasattr(values, "__dask_graph__")
