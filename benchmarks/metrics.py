@@ -104,7 +104,10 @@ def holdouts(data: Path, names) -> Iterator[tuple[str, list]]:
     for name in names:
         frame = pl.read_parquet(data / f"{name}_predictions.parquet")
         for candidate in CANDIDATES:
-            yield f"{name}, {candidate}", [frame[c].to_numpy() for c in ("y", "incumbent", candidate)]
+            yield (
+                f"{name}, {candidate}",
+                [frame[c].to_numpy() for c in ("y", "incumbent", candidate)],
+            )
 
 
 def thresholded(data: Path) -> Iterator[tuple[str, float, list, np.ndarray]]:
@@ -148,7 +151,7 @@ def macro_f1(data: Path | None) -> Iterator[Case]:
 
 
 def mmlu(data: Path) -> Iterator[Case]:
-    """The 57 subjects in their own proportions. Swapping the models on some items shrinks the gain."""
+    """The 57 subjects in their own proportions. Swapping the models' scores shrinks the gain."""
     frame = pl.read_parquet(data / "llm_mmlu.parquet")
     gains = (frame["gpt_4_1106_preview"] - frame["mixtral_8x7b_instruct"]).to_numpy()
     subject = np.unique(frame["subject"].to_numpy(), return_inverse=True)[1]
@@ -200,7 +203,9 @@ def trimmed(data: Path) -> Iterator[Case]:
     for name, (y, old, new) in holdouts(data, ["bike_hourly"]):
         for metric, power in (("mae", 1), ("rmse", 2)):
             gains = np.abs(old - y) ** power - np.abs(new - y) ** power
-            yield from_gate(f"{metric.upper()}: {name}", [y, old, new], gains, metric=metric, trim=True)
+            yield from_gate(
+                f"{metric.upper()}: {name}", [y, old, new], gains, metric=metric, trim=True
+            )
 
 
 TABLES = {

@@ -183,7 +183,8 @@ def _setup(
     reading: ClassReading,
     width: int | None,
 ) -> Setup:
-    guard, pooled = _guard(settings, metrics), settings.average == "rows" and bool(columns.group)
+    guard = _guard(settings, metrics, columns)
+    pooled = settings.average == "rows" and bool(columns.group)
     used: dict[Feature, object] = {
         "blend": settings.blend,
         "groups": columns.group,
@@ -212,12 +213,12 @@ def _setup(
     )
 
 
-def _guard(settings: Settings, metrics: Sequence[Metric]) -> Loss | None:
+def _guard(settings: Settings, metrics: Sequence[Metric], columns: Columns) -> Loss | None:
     """The first loss that has a guard, if one is asked for or is a blend's default."""
     losses = [metric.loss for metric in metrics if metric.loss and metric.loss.guardable]
     if settings.guard is None:
         stated = settings.support is not None or settings.max_change is not None or settings.trim
-        possible = all("guard" in metric.supports for metric in metrics)
+        possible = not columns.strata and all("guard" in metric.supports for metric in metrics)
         useful = [each for each in losses if each is metrics[0].loss or not each.domain.finite]
         losses = useful if settings.blend and possible and not stated else []
     return losses[0] if losses and settings.guard is not False else None

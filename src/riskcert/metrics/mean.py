@@ -4,6 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -13,11 +14,12 @@ from riskcert.core.errors import AssumptionError, InputError
 from riskcert.core.types import REAL_LINE, Bools, Floats, Interval
 from riskcert.data.rows import Rows
 from riskcert.data.units import Units
-from riskcert.metrics.base import TRIM_REMEDY, Metric, undeclared_weight
+from riskcert.metrics.base import TRIM_REMEDY, Evidence, Metric, undeclared_weight
 from riskcert.metrics.mean_evidence import Curve, MeanEvidence, MeanRanges
 from riskcert.metrics.mean_summary import GuardedSample, MeanSummary
 from riskcert.metrics.predictions import Prediction, Predictions, Weights
-from riskcert.metrics.setup import Mixture
+from riskcert.metrics.setup import Mixture, Setup
+from riskcert.metrics.strata import StrataEvidence, StrataSummary, check_strata, split_by_stratum
 
 
 class MeanMetric(Metric):
@@ -61,6 +63,12 @@ class MeanMetric(Metric):
     of_whole_groups: bool = False
     max_denominator: float | None = None
     curve: Curve | None = None
+
+    def prepared(self, setup: Setup) -> Self:
+        check_strata(setup, self.title)
+        metric = super().prepared(setup)
+        metric.convex &= "strata" not in setup.features  # Strata have no test of the sign alone.
+        return metric
 
     @abstractmethod
     def row_values(self, rows: Rows, prediction: Prediction) -> Floats:
@@ -169,6 +177,12 @@ class MeanMetric(Metric):
         if math.isinf(self.change_range(update).high * setup.max_group_size):
             self.check_range()
             raise undeclared_weight(setup, trimmable=True)
+        if "strata" in setup.features and math.isinf(self.ranges(criterion, update).denominator):
+            raise AssumptionError(
+                f"With `strata`, the {self.title} is an average of ratios, and an unseen row with "
+                "a huge denominator could erase the gain in any of them.",
+                "Declare `max_per` for `per`, or a `target_range` for the WAPE.",
+            )
         sign_only = setup.guards_weights and criterion.factor == 1
         unbounded = demand and math.isinf(self.ranges(criterion, update).excess) and not sign_only
         curved = self.linear_demand(criterion) is None and criterion.offset < 0
@@ -187,6 +201,20 @@ class MeanMetric(Metric):
             raise AssumptionError(f"The {self.title} has no known range.", TRIM_REMEDY)
 
     def summarize(
+        self,
+        predictions: Predictions,
+        weights: Weights,
+        criterion: Criterion,
+        scopes: Sequence[Units],
+    ) -> list[MeanSummary] | list[StrataSummary]:
+        if (rows := predictions.rows).strata is None:
+            return self._summaries(predictions, weights, criterion, scopes)
+        splits = [predictions.shared(s, partial(split_by_stratum, rows, s)) for s in scopes]
+        parts = [units for split in splits for units in split.values()]
+        summaries = iter(self._summaries(predictions, weights, criterion, parts))
+        return [StrataSummary({level: next(summaries) for level in split}) for split in splits]
+
+    def _summaries(
         self,
         predictions: Predictions,
         weights: Weights,
@@ -254,8 +282,12 @@ class MeanMetric(Metric):
 
         return predictions.shared((self, "terms"), terms)
 
-    def evidence(self, summary: MeanSummary, criterion: Criterion, update: Mixture) -> MeanEvidence:
+    def evidence(
+        self, summary: MeanSummary | StrataSummary, criterion: Criterion, update: Mixture
+    ) -> Evidence:
         ranges, demand = self.ranges(criterion, update), self.linear_demand(criterion)
+        if isinstance(summary, StrataSummary):
+            return StrataEvidence(summary, criterion, ranges, demand, self.curve)
         return MeanEvidence(summary, criterion, update, ranges, demand, self.curve, self.setup.trim)
 
 

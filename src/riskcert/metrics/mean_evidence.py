@@ -43,6 +43,12 @@ class Curve(ABC):
         most = max(self.rise(max(mean, -change), change) for mean in means)
         return min(round_up(most), 0.0) if change <= 0 else round_up(most)
 
+    def least_rise(self, means: Interval, change: float) -> float:
+        """A lower bound on the metric's change, from one on the mean's and the mean's range."""
+        if math.isinf(change):
+            return -self(means.high)
+        return -round_up(-min(self.rise(max(mean, -change), change) for mean in means))
+
 
 class MeanRanges(NamedTuple):
     """What no unit can exceed.
@@ -106,10 +112,7 @@ class MeanEvidence(Evidence):
         if not self.curve:
             return 0.0 - mirror._mean_upper(level)
         lower = 0.0 - mirror._mean_upper(level * (1 - INCUMBENT_SHARE))
-        means = replace(self, trim=False)._incumbent_mean(level)
-        if math.isinf(lower):
-            return -self.curve(means.high)
-        return -round_up(-min(self.curve.rise(max(mean, -lower), lower) for mean in means))
+        return self.curve.least_rise(replace(self, trim=False)._incumbent_mean(level), lower)
 
     def meets(self, level: float) -> bool:
         if self.update.null:
