@@ -9,7 +9,7 @@ from coverage_checks import assert_caught, assert_covers
 from torch import nn
 from torch.utils.data import DataLoader, RandomSampler, TensorDataset
 
-from riskcert.gating import evidence
+from riskcert.metrics import mean_evidence
 from riskcert.steps.shuffle import Shuffle
 from riskcert.torch import certify_merge, holdout
 from riskcert.torch.evaluator import HoldoutPart
@@ -79,12 +79,12 @@ def test_certifying_on_the_search_rows_would_be_caught(monkeypatch):
 
 
 def test_a_narrowed_bound_would_be_caught(monkeypatch):
-    honest = evidence.dirichlet_upper
+    honest = mean_evidence.dirichlet_upper
 
     def narrowed(summary, high, alpha):
         return summary.mean + 0.1 * (honest(summary, high, alpha) - summary.mean)
 
-    monkeypatch.setattr(evidence, "dirichlet_upper", narrowed)
+    monkeypatch.setattr(mean_evidence, "dirichlet_upper", narrowed)
     assert_caught(misses(100, 300, tunes=1, search=0.2), 100, ALPHA)
 
 

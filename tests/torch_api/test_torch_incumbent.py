@@ -23,6 +23,7 @@ def test_a_merge_that_beats_only_the_base_is_not_released(tmp_path):
     for form in served, snapshot(served), tmp_path / "served.safetensors", "served":
         found = certify_merge(base, tunes | {"served": snapshot(served)}, (X, Y), incumbent=form)
         assert (found.released, found.against) == (False, "incumbent")
+        assert found.criteria[0].incumbent == found.incumbent_risk < 0.25
         assert same(found.state_dict(), snapshot(served))
     with pytest.raises(rc.InputError, match="no path"):
         certify_merge(base, tunes, (X, Y), incumbent="served")
@@ -59,6 +60,53 @@ def test_rows_and_tokens_are_two_averages_and_each_is_named():
     assert (by_token.released, by_token.quantity) == (False, "error rate per token")
     assert by_token.incumbent_risk == pytest.approx(9 / 59)
     assert by_token.estimate == pytest.approx(41 / 59)
+
+
+def test_tokens_in_groups_are_pooled():
+    tune, base, data = lengths_disagree()
+    groups = np.minimum(np.arange(2000), np.arange(2000) // 10 * 10 + 1)  # Of 1 row and of 9.
+    options = {"weights": [1], "groups": groups, "average": "tokens", "max_tokens": 50}
+    with pytest.raises(rc.AssumptionError, match="max_group_size"):
+        certify_merge(base, tune, data, **options)
+    found = certify_merge(base, tune, data, max_group_size=9, **options)
+    assert (found.units, found.estimate) == (400, pytest.approx(-41 / 59))
+
+
+@pytest.mark.parametrize("average", ["rows", "tokens"])
+def test_trimming_needs_no_cap_and_is_the_gates(average):
+    base, tunes = base_and_tunes()
+    x, y = X.reshape(200, 3, 3), Y.reshape(200, 3).clone()
+    y[::2, 1:] = -100
+    tokens = (y >= 0).sum(1).numpy()
+    old, new = (
+        nn.functional.cross_entropy(m(x).transpose(1, 2), y, reduction="none")
+        .sum(1)
+        .detach()
+        .numpy()
+        / tokens
+        for m in (base, tunes["a"])
+    )
+    weights = tokens if average == "tokens" else None
+    gated = rc.gate(None, old, new, "loss", trim=True, sample_weight=weights)
+    found = certify_merge(base, tunes["a"], (x, y), "log", weights=[1], trim=True, average=average)
+    assert found.released
+    assert found.upper == pytest.approx(gated.upper, abs=1e-5)
+    assert 0 < found.criteria[0].left_out == gated.criteria[0].left_out
+    assert "trimmed" in found.verdict().headline
+    searched = certify_merge(base, tunes, (x, y), "log", trim=True, average=average)
+    assert searched.released
+    assert "bad" not in searched.weights
+
+
+def test_an_infinite_loss_is_not_trimmed_away():
+    base, tunes = base_and_tunes()
+
+    def forward(model, batch):
+        ruled_out = (batch[0] == X[50]).all(1)[:, None] & (torch.arange(3) == Y[50])
+        ruled_out &= not torch.equal(model.weight, base.weight)
+        return model(batch[0]).masked_fill(ruled_out, -torch.inf), batch[1]
+
+    assert not certify_merge(base, tunes["a"], (X, Y), "log", trim=True, forward=forward).released
 
 
 def test_the_search_weighs_by_tokens_too():

@@ -215,7 +215,8 @@ def test_a_harmed_slice_blocks():
     assert certify_merge(base, tunes, (X, y)).released
     found = certify_merge(base, tunes, (X, y), slices={"odd": odd})
     assert not found.released
-    assert "fails on the slice odd" in " ".join(str(found).split())
+    assert found.criteria[0].met
+    assert [(each.column, each.blocks) for each in found.slices] == [("odd", False), ("odd", True)]
 
 
 def test_the_decision_as_data_and_as_a_page(tmp_path):

@@ -10,6 +10,13 @@ from riskcert.metrics.losses.probabilities import Log
 from riskcert.metrics.setup import Setup
 
 UNSEEN = "No model and no setting was chosen by looking at this holdout."
+TRIMMING = (
+    "Trimming leaves out the part of the population that fares worst under the update, "
+    "where harm may be of any size, and each criterion and slice leaves out its own part. "
+    "That share counts rows or groups, which may hold any share of the weight. Where the "
+    "size of a change depends on a second mean, as for a ratio or the RMSE, the largest "
+    "values of that mean are left out too."
+)
 
 
 def quantity(metric: Metric) -> str:
@@ -103,10 +110,4 @@ def _limits(setup: Setup) -> Iterator[str]:
     if setup.pooled and math.isfinite(setup.max_group_size):
         yield f"No group has more than {setup.max_group_size:,.0f} rows."
     if setup.trim:
-        yield (
-            "Trimming leaves out the part of the population that fares worst under the update, "
-            "where harm may be of any size, and each criterion and slice leaves out its own part. "
-            "That share counts rows or groups, which may hold any share of the weight. Where the "
-            "size of a change depends on a second mean, as for a ratio or the RMSE, the largest "
-            "values of that mean are left out too."
-        )
+        yield TRIMMING

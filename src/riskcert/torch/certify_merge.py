@@ -230,7 +230,7 @@ def certify_merge(
     return MergeDecision(
         **found,
         assumptions=(
-            *merge_assumptions(groups is not None, isinstance(search, Holdout)),
+            *merge_assumptions(groups is not None, isinstance(search, Holdout), trim),
             *[shuffle.assumption] * shuffled,
             *holdout.assumptions,
             *gate.assumptions,

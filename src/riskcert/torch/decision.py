@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from riskcert.core.decision import CandidateBounds, ComparisonDecision
 from riskcert.core.verdict import Verdict
+from riskcert.report import comparison
 from riskcert.report.merge import Shares, merge_verdict
 from riskcert.torch.saving import save_model
 
@@ -51,8 +52,8 @@ class MergeDecision(ComparisonDecision):
     >>> tune = {"weight": torch.tensor([[0.0, 1.0]])}
     >>> data = torch.zeros(50, dtype=torch.long), torch.ones(50, dtype=torch.long)
     >>> decision = certify_merge(base, {"tune": tune}, data)
-    >>> decision.weights, decision.quantity, decision.estimate
-    ({'tune': 1.0}, 'error rate', -1.0)
+    >>> decision.weights, decision.criteria[0].incumbent, decision.criteria[0].candidate
+    ({'tune': 1.0}, 1.0, 0.0)
     """
 
     model: nn.Module
@@ -92,15 +93,12 @@ class MergeDecision(ComparisonDecision):
         }
 
     def verdict(self) -> Verdict:
-        return merge_verdict(self, self.against, self.searched, self.search_rows, self.forward_rows)
+        merges = [merge for merge, _ in self.tested]
+        name = list(self.candidates)[merges.index(self.considered)]
+        return merge_verdict(
+            self, name, self.against, self.searched, self.search_rows, self.forward_rows
+        )
 
     def plot(self) -> "Figure":
         """The interval of each merge that was tested, and the slices."""
-        from riskcert.report.plots.intervals import Whisker, draw_gate
-
-        return draw_gate(
-            [Whisker(name, b.lower, b.estimate, b.upper) for name, b in self.candidates.items()],
-            None,
-            [Whisker(f"{s.column} = {s.value}", s.lower, s.estimate, s.upper) for s in self.slices],
-            threshold=-self.margin,
-        )
+        return comparison.figure(self)

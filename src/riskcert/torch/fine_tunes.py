@@ -14,6 +14,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from riskcert.core.errors import InputError
+from riskcert.data.labels import class_key
 
 Source = nn.Module | Mapping[str, Any] | str | os.PathLike[str]
 
@@ -107,7 +108,7 @@ def check_class_names(models: Mapping[str, Any]) -> None:
     for label, model in models.items():
         names = getattr(getattr(model, "config", None), "id2label", None)
         names = names or saved_config(model, "config.json").get("id2label") or {}
-        classes = tuple(str(names[key]).casefold() for key in sorted(names, key=int))
+        classes = tuple(class_key(names[key]) for key in sorted(names, key=int))
         if not all(name.startswith("label_") for name in classes):
             named.setdefault(classes, label)
     if len(named) > 1:

@@ -14,7 +14,9 @@ from riskcert.bands.linear import LinearProblem
 from riskcert.bands.regions import Ball, Region
 from riskcert.core.arguments import check_positive
 from riskcert.core.types import Floats, Seed
+from riskcert.core.verdict import Verdict
 from riskcert.metrics.losses import Loss, as_loss
+from riskcert.report.merge import last_layer_verdict
 from riskcert.steps.decision import StepDecision
 from riskcert.steps.envelope import Envelope
 from riskcert.steps.safe_step import safe_step
@@ -51,6 +53,9 @@ class LastLayerDecision(StepDecision):
     """
 
     model: nn.Module
+
+    def verdict(self) -> Verdict:
+        return last_layer_verdict(super().verdict(), self.released)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `model` as `MergeDecision.save` does, unless its weights alone are not enough."""

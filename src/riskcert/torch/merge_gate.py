@@ -3,10 +3,11 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
+from riskcert.core.criterion import CriterionResult
 from riskcert.core.decision import CandidateBounds, ComparisonDecision
 from riskcert.core.errors import AssumptionError, InputError
 from riskcert.core.types import Floats, Ints
@@ -15,6 +16,7 @@ from riskcert.report.merge import Shares, average_note, merge_names
 from riskcert.torch.capped_loss import TRIM_REMEDY, CappedLoss
 from riskcert.torch.evaluator import RowLosses
 
+_TRIAL_ROWS = 2000
 _UNDEFINED = CandidateBounds(estimate=math.nan, lower=-math.inf, upper=math.inf, proved=False)
 
 
@@ -24,7 +26,7 @@ class MergeGate:
 
     row_loss: CappedLoss
     trim: bool
-    average: str | None
+    average: Literal["rows", "tokens", "groups"] | None
     max_tokens: int | None
     max_group_size: int | None
     alpha: float
@@ -48,12 +50,12 @@ class MergeGate:
                 "Declare `max_tokens`, such as the length at which rows are truncated.",
                 TRIM_REMEDY,
             )
-        # A gate on two made-up rows checks the rest.
-        losses, codes = np.clip([0.0, 1.0], *chosen.row_loss.range), np.arange(2)
-        groups, slices = (
-            None if arguments[name] is None else codes for name in ("groups", "slices")
-        )
-        chosen._gate(losses, {"merge": losses[::-1]}, np.ones(2, np.intp), groups, slices)
+        # A gate on made-up rows checks the rest. Trimming refuses a small sample.
+        rows = np.arange(_TRIAL_ROWS if chosen.trim else 2)
+        losses = np.clip(rows.astype(float) % 2, *chosen.row_loss.range)
+        groups = None if arguments["groups"] is None else rows
+        slices = None if arguments["slices"] is None else 0 * rows
+        chosen._gate(losses, {"merge": losses[::-1]}, np.ones_like(rows), groups, slices)
         return chosen
 
     @property
@@ -97,35 +99,29 @@ class MergeGate:
         else:
             gated = self._undefined(len(old), float(old.mean()))
         chosen = names.index(next(iter(gated.considered), names[0]))
-        shared_fields = (f.name for f in fields(ComparisonDecision) if hasattr(gated, f.name))
-        found = {name: getattr(gated, name) for name in shared_fields}
+        found = {field.name: getattr(gated, field.name) for field in fields(ComparisonDecision)}
         del found["assumptions"], found["seed"]
         bounds = {name: gated.candidates.get(name, _UNDEFINED) for name in names}
-        named = {"metric": self.row_loss.name, "title": quantity}
+
+        def renamed(result: CriterionResult) -> CriterionResult:
+            by_slice = list(map(renamed, result.slices))
+            return replace(result, metric=self.row_loss.name, title=quantity, slices=by_slice)
+
         notes = average_note(average, tokens, old, merges[chosen][1]) if defined else []
         return chosen, found | {
             "alpha": self.alpha,
             "quantity": quantity,
             "average": average,
-            "criteria": [replace(result, **named) for result in gated.criteria],
+            "criteria": list(map(renamed, gated.criteria)),
             "considered": merges[chosen][0],
             "candidates": bounds,
             "tested": list(zip((shares for shares, _ in merges), bounds.values(), strict=True)),
-            "notes": (*found.get("notes", ()), *notes),
+            "notes": (*gated.notes, *notes),
         }
 
     def _gate(
         self, old: Floats, new: Mapping[str, Floats], tokens: Ints, groups: Any, slices: Any
-    ) -> Any:
-        options: dict[str, Any] = {}
-        if self.average == "tokens":
-            options = {"sample_weight": tokens, "max_weight": self.max_tokens}
-        if groups is not None and self.average is not None:
-            options["average"] = "groups" if self.average == "groups" else "rows"
-        if self.trim:
-            options["trim"] = True
-        if self.max_group_size:
-            options["max_group_size"] = self.max_group_size
+    ) -> ComparisonDecision:
         return gate(
             None,
             old,
@@ -138,7 +134,11 @@ class MergeGate:
             groups=groups,
             slices=slices,
             slice_margin=self.slice_margin,
-            **options,
+            sample_weight=tokens if self.average == "tokens" else None,
+            max_weight=self.max_tokens,
+            average="rows" if self.average == "tokens" else self.average,
+            max_group_size=self.max_group_size,
+            trim=self.trim,
         )
 
     def _quantity(self, average: str, ambiguous: bool) -> str:
