@@ -184,3 +184,9 @@ def test_no_label_moves_the_loss_of_a_replacement_beyond_its_declared_change():
     X = np.random.default_rng(0).normal(size=(20_000, 2)) * 3
     assert 0.5 * most < np.abs(model.predict(X) - old.predict(X)).max() <= most
     assert model.fallback_share_ < 0.01
+
+
+def test_a_tree_that_drift_has_reversed_is_not_taken_for_misread():
+    old = DecisionTreeClassifier().fit(*draw(300, 0, turn=np.pi))
+    X, y = draw(2000, 1)
+    assert SafeUpdateClassifier(old, challenger=GaussianNB()).fit(X, y).score(X, y) > 0.7

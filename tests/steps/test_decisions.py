@@ -12,6 +12,7 @@ from sklearn.naive_bayes import GaussianNB
 
 import riskcert as rc
 from riskcert import paper
+from riskcert.report.phrases import share_text
 from riskcert.sklearn import SafeUpdateClassifier
 
 X = np.random.default_rng(0).uniform(-1, 1, (3000, 2))
@@ -78,8 +79,7 @@ def test_a_confidence_level_given_as_alpha_is_refused(kind):
 def test_every_decision_is_plain_data_with_every_output(kind, tmp_path):
     decision = pickle.loads(pickle.dumps(KINDS[kind]()))
     expected = decision.released, decision.estimate, decision.upper
-    assert decision.criteria or kind == "stop"
-    assert all((main.met, main.change, main.upper) == expected for main in decision.criteria)
+    assert [(main.met, main.change, main.upper) for main in decision.criteria] == [expected]
     saved = json.loads(json.dumps(decision.to_dict()))
     assert (saved["released"], saved["seed"]) == (decision.released, decision.seed)
     word = "Release" if decision.released else "Retain"
@@ -100,7 +100,7 @@ def test_the_verdict_gives_the_share_of_rows_that_fall_back():
     wild = X * np.where(np.arange(3000) % 25, 1, 1e4)[:, None]
     decision = rc.safe_step(rc.LinearProblem(wild, Y, [0, 0], "log"), BALL, guard=True)
     assert decision.fallback_share == pytest.approx(0.04, abs=0.006)
-    assert f"{100 * decision.fallback_share:.3g}%" in str(decision)
+    assert share_text(decision.fallback_share) in str(decision)
     assert rc.safe_step(PROBLEM, BALL).fallback_share is None
 
 
@@ -140,3 +140,44 @@ def test_text_labels_need_their_positive_class():
     assert np.array_equal(problem.y, PROBLEM.y)
     decision = rc.safe_step(problem, BALL, proposal=(X[:99], labels[:99]))
     assert "predicts the class 'fraud'" in " ".join(decision.assumptions)
+    chances = [0.5 + X[:, 0] / 4]
+    with pytest.raises(rc.InputError, match="positive"):
+        rc.safe_stop(labels, 0.5 + 0 * Y, chances, "brier")
+    assert rc.safe_stop(labels, 0.5 + 0 * Y, chances, "brier", positive="fraud").released
+
+
+def test_a_stop_on_scores_shows_its_criterion_in_their_direction():
+    stop = rc.safe_stop(None, [0.2] * 200, [[0.7] * 200], "score", support=(0, 1), margin=0.1)
+    (main,) = stop.criteria
+    assert (main.change, main.lower, stop.upper) == pytest.approx((0.5, 0.1, -0.1))
+
+
+def unequal_groups(**options):
+    """Many groups of one positive row, and a few large groups of negative rows."""
+    groups = np.append(np.arange(950), np.repeat(950 + np.arange(50), 60))
+    return np.ones((len(groups), 1)), groups < 950, {"groups": groups, **options}
+
+
+@pytest.mark.parametrize("decide", [rc.safe_step, rc.safe_path])
+def test_groups_of_unequal_size_ask_which_average_is_meant(decide):
+    def step(**options):
+        rows, y, given = unequal_groups(**options)
+        return decide(rc.LinearProblem(rows, y, [0], "log", norm_bound=1, **given), BALL).step[0]
+
+    with pytest.raises(rc.InputError) as caught:
+        step()
+    assert caught.value.check == "average"
+    assert step(average="rows", max_group_size=60) <= 0 < step(average="groups")
+    with pytest.raises(rc.AssumptionError, match="max_group_size"):
+        step(average="rows", max_group_size=59)
+
+
+@pytest.mark.parametrize("challenger", [None, LogisticRegression(class_weight={True: 50})])
+def test_the_estimators_ask_which_average_is_meant(challenger):
+    rows, y, given = unequal_groups()
+    old = LogisticRegression().fit([[1], [1]], [False, True])
+    with pytest.raises(rc.InputError) as caught:
+        SafeUpdateClassifier(old, challenger=challenger).fit(rows, y, **given)
+    assert caught.value.check == "average"
+    chosen = SafeUpdateClassifier(old, challenger=challenger, average="groups")
+    assert chosen.fit(rows, y, **given).decision_.released

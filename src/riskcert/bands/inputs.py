@@ -138,6 +138,25 @@ def group_codes(groups: ArrayLike, n: int) -> Ints:
     return coded(_column(groups, n, "groups"), "groups")[0]
 
 
+def group_shares(groups: Ints | None, average: str | None, most: int | None) -> Floats | None:
+    """To average over rows, each row is weighted by its group's size as a share of `most`."""
+    if average not in (None, "rows", "groups"):
+        raise InputError(f"`average` must be 'rows' or 'groups', not {average!r}.")
+    if groups is None or average != "rows":
+        if most is not None:
+            raise InputError("`max_group_size` needs `groups`, and `average` set to rows.")
+        return None
+    sizes = np.bincount(groups)[groups]
+    if most is None or not sizes.max() <= most:
+        raise AssumptionError(
+            "An average over rows needs a limit on the size of a group, and the largest here has "
+            f"{sizes.max():,} rows.",
+            "Declare `max_group_size`: a number of rows that no group of the population can "
+            "exceed. Do not take it from this sample.",
+        )
+    return sizes / most
+
+
 def relative_weights(weights: ArrayLike | None, most: float | None, n: int) -> Floats | None:
     if weights is None:
         return None

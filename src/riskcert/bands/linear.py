@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -43,7 +43,7 @@ class LinearProblem:
         Bounds that the target can never leave.
     groups : array of shape (rows,), optional
         The sampling unit of each row, where rows are not independent. A group's change in loss
-        is the average over its rows, and groups weigh equally.
+        is the average over its rows.
     sample_weight : array of shape (rows,), optional
         Each row's weight. The risk is then E[weight × loss] / E[weight].
     max_weight : float, optional
@@ -53,6 +53,11 @@ class LinearProblem:
     positive : label, optional
         The class that a positive score predicts. Text labels need this or `classes`, unless they
         are yes and no, or true and false.
+    average : {"groups", "rows"}, optional
+        Whether groups or rows weigh equally. Left out, it means groups, but a release stops
+        with an error if the average over rows disagrees.
+    max_group_size : int, optional
+        A number of rows that no group of the population exceeds, which "rows" needs.
 
     Examples
     --------
@@ -76,6 +81,8 @@ class LinearProblem:
         max_weight: float | None = None,
         classes: Sequence[Any] | None = None,
         positive: object = None,
+        average: Literal["rows", "groups"] | None = None,
+        max_group_size: int | None = None,
     ) -> None:
         check_aligned({"X": X, "y": y, "groups": groups, "sample_weight": sample_weight})
         self.feature_names = inputs.feature_names(X, theta)
@@ -96,7 +103,11 @@ class LinearProblem:
         self.groups = None if groups is None else inputs.group_codes(groups, n)
         """Each row's group, numbered 0, 1, ... without gaps."""
         self.weights = inputs.relative_weights(sample_weight, max_weight, n)
-        """Each row's weight as a share of `max_weight`."""
+        """Each row's weight as a share of the most that it can be."""
+        self.weighted = sample_weight is not None
+        self.averaged, self.max_group_size = average, max_group_size
+        if (shares := inputs.group_shares(self.groups, average, max_group_size)) is not None:
+            self.weights = shares if self.weights is None else shares * self.weights
         self.norm_bound = None if norm_bound is None else float(norm_bound)
         self.scores: Floats = inputs.checked_scores(
             self._source, self.theta, self.norm_bound, self._chunk_rows()

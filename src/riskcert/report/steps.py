@@ -7,7 +7,7 @@ from riskcert.core.criterion import CriterionResult
 from riskcert.core.decision import Decision
 from riskcert.core.types import Interval
 from riskcert.core.verdict import Listing, Verdict
-from riskcert.report.phrases import bound_text
+from riskcert.report.phrases import bound_text, capitalized, confidence, movement, share_text
 
 TRAINING_UNSEEN = "Training did not depend on these rows."
 
@@ -18,7 +18,10 @@ PAPER_ASSUMPTIONS = (
 )
 MOMENTS_DECLARED = "The declared moment bounds are true."
 
-_TITLES = {"zero_one": "error rate", "absolute": "absolute error", "loss": "loss"}
+AVERAGE_REMEDIES = (
+    "Set `average` to groups if each group matters equally, however many rows it has.",
+    "Set `average` to rows if each row matters equally, and declare `max_group_size`.",
+)
 
 
 def seed_assumption(seed: int, fresh: bool) -> str:
@@ -39,17 +42,22 @@ def step_assumptions(
     *,
     grouped: bool,
     weighted: bool,
+    max_group_size: int | None,
     norm_bound: float | None,
     target_range: Interval,
     positive: str | None,
 ) -> tuple[str, ...]:
     """What a step takes on trust. `norm_bound` is None unless the proof uses it."""
     how = "by their mean weight" if weighted else "equally"
+    if max_group_size is not None:
+        how = f"by their {'total weight' if weighted else 'size'}"
     units = f"groups, which weigh {how}," if grouped else "rows"
     said = [
         f"The {units} are independent draws from the population.",
         "The incumbent and the region were fixed without them.",
     ]
+    if max_group_size is not None:
+        said.append(f"No group has more than {max_group_size:,} rows.")
     if positive not in (None, "1"):
         said.append(f"A positive score predicts the class {positive!r}.")
     if norm_bound is not None:
@@ -62,15 +70,9 @@ def step_assumptions(
 
 
 def loss_title(name: str, weighted: bool = False) -> str:
-    """A loss's name in prose."""
-    return "weighted " * weighted + _TITLES.get(name, f"{name} loss")
-
-
-def demand_text(margin: float) -> str:
-    """What a margin demands, in words."""
-    if margin == 0:
-        return "better"
-    return f"better by {margin:g}" if margin > 0 else f"at most {-margin:g} worse"
+    """The mean of a loss in prose."""
+    titles = {"zero_one": "error rate", "absolute": "mean absolute error", "loss": "mean loss"}
+    return "weighted " * weighted + titles.get(name, f"mean {name} loss")
 
 
 def step_verdict(
@@ -93,7 +95,7 @@ def step_verdict(
     if decision.released and fallback_share is not None:
         findings.append(
             "Only the guarded model is certified, so serve it through apply(X). Rows outside the "
-            f"guard keep the incumbent's prediction: {100 * fallback_share:.3g}% of the rows that "
+            f"guard keep the incumbent's prediction: {share_text(fallback_share)} of the rows that "
             "certified it."
         )
     return Verdict(headline, list(filter(None, findings)), [], decision.assumptions)
@@ -154,7 +156,7 @@ def replacement_assumptions(fallback_share: float | None, target_range: Interval
         "challenger replaces the last one, and any guard falls back to the model before that."
     ]
     if fallback_share is not None:
-        said[0] += f" That older model serves {100 * fallback_share:.3g}% of the certifying rows."
+        said[0] += f" That older model serves {share_text(fallback_share)} of the certifying rows."
     return said + [f"The target never leaves {target_range}."] * target_range.finite
 
 
@@ -162,13 +164,12 @@ def _values(criteria: Sequence[CriterionResult]) -> str:
     """The two models' values, such as "Log loss 0.52 → 0.48 (-0.04).", if they are known."""
     if not criteria or math.isnan((main := criteria[0]).incumbent):
         return ""
-    title = main.title[0].upper() + main.title[1:]
-    return f"{title} {main.incumbent:.4g} → {main.candidate:.4g} ({main.change:+.3g}), estimated."
+    return f"{capitalized(main.title)} {movement(main.incumbent, main.candidate)}, estimated."
 
 
 def _bound(decision: Decision, subject: str, detail: str = "") -> str:
     return (
         f"{subject} change in risk is at most {bound_text(decision.upper, upward=True)} with "
-        f"{100 * (1 - decision.alpha):g}% confidence ({decision.n:,} rows{detail}). A release "
+        f"{confidence(decision.alpha)} ({decision.n:,} rows{detail}). A release "
         f"needs {0 - decision.margin:g} or less."
     )

@@ -1,5 +1,6 @@
 """scikit-learn estimators that update a fitted model only as far as new data proves safe."""
 
-from riskcert.sklearn.estimators import SafeUpdateClassifier, SafeUpdateRegressor
+from riskcert.sklearn.classifier import SafeUpdateClassifier
+from riskcert.sklearn.regressor import SafeUpdateRegressor
 
 __all__ = ["SafeUpdateClassifier", "SafeUpdateRegressor"]

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags, check_array, column_or_1d, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from riskcert.core.arguments import check_alpha, check_finite, check_positive
@@ -38,6 +38,8 @@ class ServedUpdate(MetaEstimatorMixin, BaseEstimator, ABC):
     radius: float | None
     norm_bound: float | None
     max_weight: float | None
+    average: str | None
+    max_group_size: int | None
     holdout: float
     max_models: int | None
     random_state: Any
@@ -163,3 +165,9 @@ def count_models(model: Any) -> int:
 def rows_of(X: Any) -> Any:
     """X in a form whose rows can be picked. What they may hold is for the incumbent to say."""
     return X if sparse.issparse(X) or hasattr(X, "columns") else np.asarray(X)
+
+
+def vector(y: Any, dtype: type | None) -> Any:
+    if y is None:
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
+    return column_or_1d(check_array(y, ensure_2d=False, dtype=dtype, input_name="y"), warn=True)

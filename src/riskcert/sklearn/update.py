@@ -16,12 +16,18 @@ from riskcert.bands.linear import LinearProblem
 from riskcert.bands.regions import Ball
 from riskcert.core.arguments import as_interval
 from riskcert.core.decision import Decision
+from riskcert.core.errors import InputError
 from riskcert.core.types import Bools, Ints
 from riskcert.core.verdict import Verdict
 from riskcert.data.arrays import check_aligned
 from riskcert.gating.gate import gate
 from riskcert.metrics.losses import Loss, as_loss
-from riskcert.report.steps import replacement_assumptions, untested_verdict, weight_assumptions
+from riskcert.report.steps import (
+    AVERAGE_REMEDIES,
+    replacement_assumptions,
+    untested_verdict,
+    weight_assumptions,
+)
 from riskcert.sklearn.base import ServedUpdate, count_models, plainest, rows_of, thawed
 from riskcert.sklearn.linear import LinearModel
 from riskcert.sklearn.objective import ClassWeight
@@ -35,6 +41,8 @@ from riskcert.steps.shuffle import Shuffle
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_RULED_OUT = ("no-skill", "hard-labels")
+"""Checks for misread predictions. Here the models give probabilities and name the classes."""
 _NO_LIMIT = 1e100
 _PILOT_SHARE = 0.2
 """The least share of the units that is set aside where weights or a limit are read from rows."""
@@ -112,6 +120,8 @@ class SafeUpdate(ServedUpdate):
         self.fallback_share_: float | None = None
         rows, targets, groups = take(~pilot, X, targets, groups)
         given = weights.arguments(~pilot) | {"groups": groups, "classes": self._class_indices()}
+        if groups is not None:
+            given |= {"average": self.average, "max_group_size": self.max_group_size}
         if pilot.all() or not (weights.values is None or weights.values[~pilot].any()):
             decision = self._untested()
         elif self._linear:
@@ -192,7 +202,7 @@ class SafeUpdate(ServedUpdate):
         options = {"blend": self.margin >= 0, "guard": True, "target_range": self.target_range}
         decision = self._gate(y, old, {"challenger": new}, given | options)
         self._release = decision.release
-        self._count_fallbacks(decision, old, new)
+        self.fallback_share_ = decision.fallback_share if decision.released else None
         return decision
 
     def _replace(self, X: Any, y: Any, given: dict[str, Any], pilot: Any) -> Decision:
@@ -205,18 +215,21 @@ class SafeUpdate(ServedUpdate):
         served = {name: self._release.apply(older, {"challenger": new})}
         options = {"guard": False, "max_change": most}
         decision = self._gate(y, self._outputs(last, X), served, given | options)
-        self._count_fallbacks(decision, older, new)
+        if decision.released and (guard := self._release.guard):
+            changes = loss_changes(self._release, older, new)
+            self.fallback_share_ = float(np.mean(changes > guard.limits["challenger"]))
         said = replacement_assumptions(self.fallback_share_, self._release.target_range)
         return replace(decision, assumptions=(*decision.assumptions, *said))
 
     def _gate(self, y: Any, old: Any, new: Any, options: dict[str, Any]) -> Any:
-        return gate(y, old, new, self.loss_, alpha=self.alpha, margin=self.margin, **options)
-
-    def _count_fallbacks(self, decision: Decision, older: Any, new: Any) -> None:
-        if decision.released and (guard := self._release.guard):
-            changes, limit = loss_changes(self._release, older, new), guard.limits["challenger"]
-            inside = changes <= limit if guard.closed else changes < limit
-            self.fallback_share_ = float(np.mean(~inside))
+        try:
+            return gate(y, old, new, self.loss_, alpha=self.alpha, margin=self.margin, **options)
+        except InputError as error:
+            if error.check == "average":
+                raise error.replace(remedies=AVERAGE_REMEDIES) from None
+            if error.check not in _RULED_OUT or "accept" in options:
+                raise
+        return self._gate(y, old, new, options | {"accept": _RULED_OUT})
 
     def _untested(self) -> Decision:
         unknown: dict[str, Any] = {"lower": -math.inf, "estimate": 0.0, "upper": math.inf, "n": 0}

@@ -13,7 +13,8 @@ from riskcert.core.errors import InputError
 from riskcert.core.types import Bools, Floats
 from riskcert.core.verdict import Verdict
 from riskcert.data.frames import by_name
-from riskcert.report.steps import demand_text, loss_title, step_verdict
+from riskcert.report.phrases import demand
+from riskcert.report.steps import loss_title, step_verdict
 from riskcert.steps.envelope import Envelope
 
 if TYPE_CHECKING:
@@ -197,7 +198,7 @@ def bounded_change(
     criterion = CriterionResult(
         metric=loss,
         title=loss_title(loss, weighted),
-        demand=demand_text(margin),
+        demand=demand(margin),
         incumbent=incumbent_risk,
         candidate=incumbent_risk + estimate,
         change=estimate,

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,7 +13,8 @@ from riskcert.bands.regions import Region
 from riskcert.bounds.mean_bounds import mean_bounds
 from riskcert.core.types import REAL_LINE, Floats, Interval, Seed
 from riskcert.core.winner import pick_winner
-from riskcert.report.steps import step_assumptions
+from riskcert.report.advice import which_average
+from riskcert.report.steps import AVERAGE_REMEDIES, step_assumptions
 from riskcert.steps.decision import StepDecision, bounded_change
 from riskcert.steps.envelope import Envelope
 from riskcert.steps.learner import Learner
@@ -188,11 +189,12 @@ def step_decision(
     **fields: Any,
 ) -> StepDecision:
     """The decision on a step whose bounds are on the change in the problem's risk."""
-    weighted, binary = problem.weights is not None, problem.loss.target == "sign"
+    weighted, binary = problem.weighted, problem.loss.target == "sign"
     needs_norm = guard is None and not problem.loss.bounds(REAL_LINE).finite
     assumed = step_assumptions(
         grouped=problem.groups is not None,
         weighted=weighted,
+        max_group_size=problem.max_group_size,
         norm_bound=problem.norm_bound if needs_norm else None,
         target_range=problem.target_range,
         positive=problem.classes[1] if binary and problem.classes else None,
@@ -208,7 +210,7 @@ def step_decision(
         n=problem.n,
         weighted=weighted,
     )
-    return StepDecision(
+    decision = StepDecision(
         **change,
         **fields,
         assumptions=(*assumed, shuffle.assumption) if shuffle else assumed,
@@ -219,6 +221,23 @@ def step_decision(
         feature_names=problem.feature_names,
         labels=problem.labels,
     )
+    if released and problem.groups is not None and problem.averaged is None:
+        _ask_for_average(problem, decision)
+    return decision
+
+
+def _ask_for_average(problem: LinearProblem, decision: StepDecision) -> None:
+    """Stop a release that holds for the average group, but seems not to for the average row."""
+    assert problem.groups is not None
+    if not np.ptp(np.bincount(problem.groups)):
+        return
+    rows = copy.copy(problem)
+    rows.groups = None
+    after = [part.loss.value(part.y, decision.apply(part.X)) for part in rows.chunks()]
+    pooled = rows.risk(), float(np.average(np.concatenate(after), weights=rows.weights))
+    if not pooled[1] - pooled[0] <= -decision.margin:
+        error = which_average(replace(decision.criteria[0], per_row=pooled))
+        raise error.replace(remedies=AVERAGE_REMEDIES)
 
 
 def _within(problem: LinearProblem, guard: Envelope) -> tuple[LinearProblem, float]:

@@ -15,11 +15,16 @@ from riskcert.core.verdict import Verdict
 from riskcert.core.winner import pick_winner
 from riskcert.gating.decision import GateDecision
 from riskcert.gating.gate import gate
+from riskcert.metrics.base import TRIM_REMEDY
 from riskcert.metrics.losses import Loss
+from riskcert.metrics.mean_loss import GUARD_REMEDY
 from riskcert.report.steps import TRAINING_UNSEEN, stop_verdict
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_NOT_OFFERED = GUARD_REMEDY, TRIM_REMEDY
+"""Remedies of the gate that need an argument which `safe_stop` lacks."""
 
 
 class CheckpointTest(NamedTuple):
@@ -114,6 +119,10 @@ def safe_stop(
     sample_weight: Any = None,
     max_weight: float | None = None,
     classes: Sequence[object] | None = None,
+    positive: object = None,
+    average: Literal["rows", "groups"] | None = None,
+    max_group_size: int | None = None,
+    accept: str | Sequence[str] = (),
 ) -> StopDecision:
     """Read checkpoints' holdout predictions until one is not proved, with no cost per checkpoint.
 
@@ -139,7 +148,7 @@ def safe_stop(
         The number of failures that reading survives. Each test is at alpha / (patience + 1).
     support, max_change, target_range
         The range of the loss, as in `gate`. `max_change` bounds each comparison that is made.
-    groups, sample_weight, max_weight, classes
+    groups, average, max_group_size, sample_weight, max_weight, classes, positive, accept
         As in `gate`.
 
     Returns
@@ -178,6 +187,10 @@ def safe_stop(
             sample_weight=sample_weight,
             max_weight=max_weight,
             classes=classes,
+            positive=positive,
+            average=average,
+            max_group_size=max_group_size,
+            accept=accept,
         )
 
     # Copies, since a training loop may write each checkpoint's predictions into the same array.
@@ -188,7 +201,7 @@ def safe_stop(
         try:
             test = compare(rival, predictions, alpha / (patience + 1))
         except InputError as error:
-            remedies = tuple(remedy for remedy in error.remedies if "`guard" not in remedy)
+            remedies = tuple(remedy for remedy in error.remedies if remedy not in _NOT_OFFERED)
             problem = f"At checkpoint {name!r}: {error.problem}"
             raise error.replace(problem=problem, remedies=remedies) from None
         latest = _Checkpoint(name, copy.deepcopy(predictions), place, test)
