@@ -1,5 +1,6 @@
 """`riskcert apply`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,14 +9,22 @@ from typer import Argument
 
 from riskcert.cli import options as o
 from riskcert.cli.console import say
+from riskcert.cli.holdout import HoldoutOptions
+from riskcert.core.errors import InputError
 from riskcert.core.types import REAL_LINE
+from riskcert.data.frames import class_order
+from riskcert.data.labels import few
 from riskcert.data.rows import check_range
 from riskcert.data.table import Chunk, Request
+from riskcert.gating.release import Release
 from riskcert.io.progress import progress
 from riskcert.io.release import load_release
 from riskcert.report.phrases import describe
 
+_PAIRING = {name: o.COLUMNS[name] for name in ("ids", "by_position")}
 
+
+@o.taking(_PAIRING, without=["config"])
 def apply(
     release_file: Annotated[
         Path, Argument(metavar="RELEASE", help="A release file from gate --out.")
@@ -27,16 +36,14 @@ def apply(
     column: Annotated[
         str, o.output_option("--column", metavar="COL", help="The new column's name (prediction).")
     ] = "prediction",
-    id_column: Annotated[
-        str | None, o.column_option("--id", help="Row ids, for joining one file per model.")
-    ] = None,
+    **options: Any,
 ) -> None:
     """Add the predictions of exactly what was certified to a file of new rows."""
     from riskcert.io.tables import open_table, write_rows
 
     release = load_release(release_file)
     o.check_outputs([out], [release_file])
-    origin = release.origin
+    origin, given = release.origin, HoldoutOptions(files, options)
     models = list(release.weights) or [origin.incumbent]
     if release.requires_apply:
         models.insert(0, origin.incumbent)
@@ -44,8 +51,16 @@ def apply(
     used = list(dict.fromkeys([*models, *filter(None, [weight])]))
 
     with progress() as shown:
-        table = open_table(files, used, id_column=id_column, claimed=origin.columns, progress=shown)
-        classes = table.class_names(models[0])
+        table = open_table(
+            files,
+            used,
+            id_column=given.id_column,
+            claimed=origin.columns,
+            progress=shown,
+            **given.layout,
+        )
+        classes, fallbacks = table.class_names(models[0]), list[int]()
+        positive = _positive_class(release, classes, table.width(models[0]), models[0])
         labels = (
             not release.loss or release.loss.name == "zero_one"
         ) and not release.requires_apply
@@ -60,11 +75,33 @@ def apply(
             values: dict[str, Any] = dict(chunk.numbers)
             values |= {name: np.array(c.levels)[c.codes] for name, c in chunk.labels.items()}
             weights = None if weight is None else values[weight]
-            predictions = release.apply(values[models[0]], values, weights, chunk.locate)
-            if not classes:
-                return {column: predictions}
-            return {f"{column}_{name}": predictions[:, i] for i, name in enumerate(classes)}
+            predictions, outside = release.serve(values[models[0]], values, weights, chunk.locate)
+            fallbacks.append(int(outside.sum()))
+            new = {f"{column}_{name}": predictions[:, i] for i, name in enumerate(classes or ())}
+            new = new or {column: predictions}
+            if release.threshold is not None and not chunk.labels:
+                scores = predictions[:, positive] if predictions.ndim == 2 else predictions
+                new[f"{column}_positive"] = (scores > release.threshold).astype(np.int8)
+            return new
 
         rows = write_rows(table, request, served, out)
     model = describe(release.weights) if release.weights else "the incumbent, which was retained"
-    say(f"Wrote {rows:,} rows to {out}. The column {column!r} serves {model}.")
+    name = f"columns '{column}_*' serve" if classes else f"column {column!r} serves"
+    say(f"Wrote {rows:,} rows to {out}. The {name} {model}.")
+    if release.guard:
+        fell = sum(fallbacks)
+        say(f"The guard fell back on the incumbent in {fell:,} of them ({100 * fell / rows:.3g}%).")
+
+
+def _positive_class(
+    release: Release, names: Sequence[str] | None, width: int | None, model: str
+) -> int:
+    """The column of the release's last class. Raises unless the columns are for its classes."""
+    wanted = release.classes
+    order = class_order(names, wanted, repr(model)) if names and wanted else None
+    if wanted and width and width != len(wanted):
+        raise InputError(
+            f"{model!r} has {width} columns, but the release is for the classes {few(wanted)}.",
+            "Give one column for each of those classes.",
+        )
+    return order[-1] if order else -1

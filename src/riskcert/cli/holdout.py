@@ -1,19 +1,23 @@
 """What the shared options mean: the columns, the settings and the table."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from riskcert.core.decision import Decision
 from riskcert.core.errors import InputError
 from riskcert.data.columns import Columns
 from riskcert.gating.requirements import Requirement
 from riskcert.gating.settings import Settings
 from riskcert.io.release import Origin
+from riskcert.metrics.as_metric import as_metric
 
 if TYPE_CHECKING:
     from riskcert.io.tables import FileTable
+
+D = TypeVar("D", bound=Decision)
 
 
 @dataclass(frozen=True)
@@ -56,13 +60,51 @@ class HoldoutOptions:
 
     @property
     def id_column(self) -> str | None:
-        """Repeated ids form one key."""
-        return "+".join(self.options.get("ids") or ()) or None
+        """Repeated ids form one key, which is the same in any order of the flags."""
+        ids = sorted({name or "index" for name in self.options.get("ids") or ()}, key=str.casefold)
+        return "+".join(ids) or None
 
     @property
     def source(self) -> str:
         """The files, as a report names them."""
         return ", ".join(Path(file).name for file in self.files)
+
+    @cached_property
+    def where(self) -> dict[str, list[str]]:
+        """For each column in --where, the values of the rows to use."""
+        found: dict[str, list[str]] = {}
+        for text in self.options.get("where") or ():
+            name, equals, value = text.partition("=")
+            if not equals or name.endswith(("!", "<", ">")):
+                raise InputError(f"--where must be COL=VALUE, not {text!r}.")
+            found.setdefault(name.strip(), []).append(value.removeprefix("="))
+        return found
+
+    @property
+    def layout(self) -> dict[str, Any]:
+        """The arguments of `open_table` that say how the files hold the rows, where given."""
+        layout = {
+            "by_position": self.options.get("by_position"),
+            "model": self.options.get("model_column"),
+            "value": self.options.get("value_column"),
+            "where": self.where,
+        }
+        return {name: value for name, value in layout.items() if value}
+
+    @property
+    def scores(self) -> bool:
+        """Whether the values are scores, so that PASS is 1 and FAIL is 0."""
+        required = (Requirement.parse(text).metric for text in self.options.get("require") or ())
+        metrics = [*filter(None, [self.options.get("metric")]), *required]
+        return not self.options.get("y") and all(as_metric(m).higher_is_better for m in metrics)
+
+    def stated(self, decision: D) -> D:
+        """The decision, with what it assumes about the choice and the pairing of the rows."""
+        kept = [f"{name} is {' or '.join(values)}" for name, values in self.where.items()]
+        added = [f"The claim is only about rows where {' and '.join(kept)}."] * bool(kept)
+        if self.options.get("by_position"):
+            added.append("Every model's rows hold the same items in the same order.")
+        return replace(decision, assumptions=(*decision.assumptions, *added)) if added else decision
 
     def open(self, progress: Any) -> "FileTable":
         from riskcert.io.tables import open_table
@@ -73,7 +115,9 @@ class HoldoutOptions:
             columns.names,
             id_column=self.id_column,
             group=columns.group,
+            scores=self.scores,
             progress=progress,
+            **self.layout,
         )
 
     def origin(self, fingerprint: str | None = None) -> Origin:

@@ -45,8 +45,8 @@ Files = Annotated[
     list[str],
     Argument(
         metavar="FILE",
-        help="CSV, TSV, Parquet (a file, folder or glob), JSON Lines or xlsx. With --id, one "
-        "file per model, each as PATH, NAME=PATH or NAME=PATH:COLUMN.",
+        help="Parquet, Feather, CSV, TSV, JSON or xlsx: a file, a folder, a glob, or - for "
+        "standard input. With --id, one file per model: PATH, NAME=PATH or NAME=PATH:COLUMN.",
     ),
 ]
 Json = Annotated[bool, output_option("--json", metavar=None, help="Print one JSON object.")]
@@ -94,6 +94,32 @@ COLUMNS: Declared = {
         column_option(
             "--id", help="Row ids, for joins and the ledger. Repeat it for a composite key."
         ),
+        None,
+    ),
+    "by_position": (
+        bool,
+        in_panel(
+            "Columns", "--by-position", help="Pair the models' rows by their order, not by id."
+        ),
+        False,
+    ),
+    "model_column": (
+        str | None,
+        column_option(
+            "--model",
+            help="In a long table, the column that names each row's model. 'file' and 'folder' "
+            "take the name from the path.",
+        ),
+        None,
+    ),
+    "value_column": (
+        str | None,
+        column_option("--value", help="In a long table, the column of predictions or scores."),
+        None,
+    ),
+    "where": (
+        list[str] | None,
+        in_panel("Columns", "--where", metavar="COL=VALUE", help="Use only such rows. Repeatable."),
         None,
     ),
     "classes": (

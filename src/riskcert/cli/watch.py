@@ -72,7 +72,14 @@ def watch(
     if follow and complete:
         raise InputError("A log that is --complete does not grow, so there is nothing to --follow.")
     given = HoldoutOptions([source], options)
-    log = Log(source=source, columns=given.columns, id_column=given.id_column, complete=complete)
+    log = Log(
+        source=source,
+        columns=given.columns,
+        id_column=given.id_column,
+        complete=complete,
+        layout=given.layout,
+        scores=given.scores,
+    )
     watcher = Watch(burn_in=BURN_IN if burn_in is None else burn_in, **vars(given.settings))
     o.check_outputs([state, report, markdown, out], log.files()[1].values())
 
@@ -86,7 +93,7 @@ def watch(
         time.sleep(every)
         look = _look(log, watcher, state, look)
 
-    decision = look.decision
+    decision = given.stated(look.decision)
     if look.waiting:
         say(f"Not counted yet: {'; '.join(look.waiting)}. If whole, add --complete.", sys.stderr)
     write_outputs(decision, given.source, given.origin(), report=report, markdown=markdown, out=out)

@@ -70,17 +70,28 @@ class Release:
         locate: Locate = "row {}".format,
     ) -> NDArray[Any]:
         """The predictions of exactly what was certified, for new rows."""
+        return self.serve(incumbent, candidates, sample_weight, locate)[0]
+
+    def serve(
+        self,
+        incumbent: Any,
+        candidates: Mapping[str, Any],
+        sample_weight: Any = None,
+        locate: Locate = "row {}".format,
+    ) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        """The result of `apply`, and for each row whether the guard fell back on the incumbent."""
         base = as_column(incumbent, "incumbent")
         used = {name: self._column(candidates, name, base.shape) for name in self.weights}
         given = {"incumbent": incumbent, "sample_weight": sample_weight}
         check_aligned(given | {f"candidate {name!r}": candidates[name] for name in used})
+        outside = np.zeros(len(base), bool)
         if not self.requires_apply or not len(base):
             name, values = next(iter(used.items()), ("incumbent", base))
             if values.ndim == 2 and len(values):
-                return self._checked(values, name, locate)
+                return self._checked(values, name, locate), outside
             if values.dtype.kind == "f":
                 check_range(values, REAL_LINE, name, locate, "")
-            return values.copy()
+            return values.copy(), outside
         base = self._checked(base, "incumbent", locate)
         used = {name: self._checked(values, name, locate) for name, values in used.items()}
         blend = mix(base, [(self.weights[name], values) for name, values in used.items()])
@@ -90,9 +101,9 @@ class Release:
             loss = self.loss.for_classes(base.shape[1] if base.ndim == 2 else 2)
             for name, limit in self.guard.limits.items():
                 change = guarded_change(loss, base, used[name], self.target_range, weights)
-                outside = ~(change <= limit if self.guard.closed else change < limit)
-                served[outside] = base[outside]
-        return served
+                outside |= ~(change <= limit if self.guard.closed else change < limit)
+            served[outside] = base[outside]
+        return served, outside
 
     def _column(self, candidates: Mapping[str, Any], name: str, shape: tuple[int, ...]) -> Any:
         if name not in candidates:

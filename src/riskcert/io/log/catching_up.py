@@ -1,12 +1,14 @@
 """Giving a watch the rows of a log that it has not counted, each exactly once."""
 
+import json
 import re
 import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +24,9 @@ from riskcert.watching.decision import WatchDecision
 from riskcert.watching.watch import Watch
 
 _COPIES = {"CSV": "rows.csv", "JSON Lines": "rows.jsonl", "Parquet": "rows.parquet"}
+_LAYOUT = "layout\x1f"
+"""Begins the name of a mark that stands for no file, and keeps the layout of the log."""
+
 _PAUSE, _TRIES = 0.5, 120
 """A file that seems faulty is read again if it changes within the pause, in seconds."""
 
@@ -41,12 +46,17 @@ class CaughtUp:
 
 @dataclass(frozen=True, kw_only=True)
 class Log:
-    """A file, folder or glob that grows. If `complete`, its last line and group are whole."""
+    """A file, folder or glob that grows. If `complete`, its last line and group are whole.
+
+    `layout` and `scores` are arguments of `open_table`, for a long table or a choice of rows.
+    """
 
     source: str
     columns: Columns
     id_column: str | None = None
     complete: bool = False
+    layout: Mapping[str, Any] = field(default_factory=dict)
+    scores: bool = False
 
     def files(self) -> tuple[str, dict[str, Path]]:
         """The format, and the files by their names within the log, with numbers in order."""
@@ -68,6 +78,14 @@ class Log:
 
         A file that is caught while it is being written anew looks cut short, so it gets time.
         """
+        layout = [_LAYOUT + json.dumps(self.layout, sort_keys=True)] * bool(self.layout)
+        if marks and layout != [name for name in marks if name.startswith(_LAYOUT)]:
+            raise InputError(
+                "This watch began with another --model, --value or --where.",
+                "Keep to the first, or start a new watch on new rows.",
+            )
+        if layout:
+            return self._read_whole(watch, dict.fromkeys(layout, Mark()), progress)
         for _ in range(_TRIES):
             stamps = self._stamps()
             try:
@@ -103,6 +121,64 @@ class Log:
             except InputError as error:
                 message = _in_the_log(str(error), copies, list(tails.values()))
                 raise type(error)(message.replace(folder, self.source)) from None
+
+    def _read_whole(self, watch: Watch, marks: dict[str, Mark], progress: Progress) -> CaughtUp:
+        """Where lines are not rows, the whole log is read, and its ids tell which rows are new."""
+        if self.id_column is None:
+            raise InputError(
+                "A log that is long or filtered is followed by its ids.", "Name them with --id."
+            )
+        format, files = self.files()
+        wanted = [*self._names, *(self.layout.get(role, "") for role in ("model", "value"))]
+        waiting, tables, copies = list[str](), list[FileTable](), dict[Path, Path]()
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                for number, (name, path) in enumerate(files.items()):
+                    # The file's and the folders' names are kept, since they may be columns.
+                    above = Path(name).parent.parts or [path.absolute().parent.name]
+                    own = Path(_COPIES[format]).with_stem(path.stem)
+                    copies[copy := Path(folder, f"{number:09}", *above, own)] = path
+                    copy.parent.mkdir(parents=True)
+                    tail = tail_of(path, format, Mark(), copy, wanted, self.complete)
+                    waiting += [f"the unfinished end of {path}"] * tail.unfinished
+                    marks[name] = Mark(stamp=tail.stamp)
+                    if tail.empty:
+                        copy.unlink()
+                if any(map(Path.exists, copies)):
+                    tables, held = self._paired(f"{folder}/**", progress)
+                    waiting += [
+                        _in_the_log(h, copies, []).replace(f"{folder}/**", self.source)
+                        for h in held
+                    ]
+                decision = watch.update_from(tables, self.columns, self.id_column)
+            except InputError as error:
+                message = _in_the_log(str(error), copies, [])
+                raise type(error)(message.replace(f"{folder}/**", self.source)) from None
+        return CaughtUp(decision=decision, marks=marks, waiting=waiting)
+
+    def _paired(self, source: str, progress: Progress) -> tuple[list[FileTable], list[str]]:
+        """The rows before the first that must wait, and why it must."""
+        table = open_table(
+            [source],
+            self.columns.names,
+            id_column=self.id_column,
+            group=self.columns.group,
+            scores=self.scores,
+            growing=not self.complete,
+            progress=progress,
+            **self.layout,
+        )
+        held = (
+            [f"the rows from an unpaired item on ({table.unpaired.where})"]
+            if table.unpaired
+            else []
+        )
+        key = [table.sources[0].position]
+        spans = [counting.Span(piece, 0, len(piece.read(key))) for piece in table.pieces]
+        if spans and self.columns.group is not None and not self.complete:
+            spans = counting.split(spans, counting.closed_rows(table, self.columns.group))[0]
+            held.append("the last rows, whose groups may still be growing")
+        return [counting.part(table, spans)] if spans else [], held
 
     @property
     def _names(self) -> list[str]:
@@ -141,7 +217,7 @@ class Log:
                     marks[name] = replace(mark, stamp=None if tail.unfinished else tail.stamp)
         tables: list[FileTable] = []
         if filled := {name: tail for name, tail in tails.items() if not tail.empty}:
-            table = open_table([folder], self._names, progress=progress)
+            table = open_table([folder], self._names, scores=self.scores, progress=progress)
             tables, held = self._take(table, filled, marks)
             waiting += [f"the last {held:,} rows, whose groups may still be growing"] * bool(held)
         decision = watch.update_from(tables, self.columns, self.id_column)

@@ -1,6 +1,7 @@
 """Pieces: the parts of a table that fit in memory, and what each file format's reader provides."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -31,21 +32,27 @@ class Held:
     frame: pl.DataFrame
 
     def read(self, columns: Sequence[str]) -> pl.DataFrame:
-        return self.frame[list(columns)]
+        return chosen(self.frame, columns)
 
 
 @dataclass(frozen=True)
 class Stacked:
-    """Several pieces as one. A column that they type in unlike ways becomes text."""
+    """Several pieces as one. A column that they type in unlike ways becomes text.
+
+    Where the pieces hold just the columns `stored`, it is quicker to choose among those once.
+    """
 
     pieces: Sequence[Piece]
+    stored: Sequence[str] = ()
 
     def read(self, columns: Sequence[str]) -> pl.DataFrame:
-        frames = [piece.read(columns) for piece in self.pieces]
-        for name, *types in zip(columns, *(frame.dtypes for frame in frames), strict=True):
+        frames = [piece.read(self.stored or columns) for piece in self.pieces]
+        with suppress(pl.exceptions.PolarsError):
+            return chosen(pl.concat(frames), columns).rechunk()
+        for name, *types in zip(frames[0].columns, *(f.dtypes for f in frames), strict=True):
             if len(set(types)) > 1 and not all(map(_has_common_type, types)):
                 frames = [frame.with_columns(_as_text(frame[name])) for frame in frames]
-        return pl.concat(frames, how="vertical_relaxed", rechunk=True)
+        return chosen(pl.concat(frames, how="vertical_relaxed"), columns).rechunk()
 
 
 def _has_common_type(dtype: pl.DataType) -> bool:
@@ -72,6 +79,10 @@ class File:
     where: tuple[str, str]
     separator: str | None = None
     typed: Callable[[], tuple[Schema, Sequence[Piece]]] | None = None
+
+
+def chosen(frame: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
+    return frame if frame.columns == columns else frame[list(columns)]
 
 
 def first(mask: pl.Series) -> int | None:

@@ -90,7 +90,15 @@ def _cuts(frame: pl.DataFrame) -> list[int]:
 def _groups(cells: pl.Series) -> Ints:
     if cells.dtype == pl.String:
         return np.subtract(cells.rank("dense").to_numpy(), 1, dtype=np.intp)
-    return np.unique(cells.to_numpy(), return_inverse=True)[1]
+    keys, bits = cells.to_numpy(), len(cells).bit_length()
+    if keys.dtype.kind != "i" or (int(keys.max()) - int(keys.min())) >> (63 - bits):
+        return np.unique(keys, return_inverse=True)[1]
+    # Sorting keys with their rows in the low bits is several times quicker than an argsort.
+    packed = np.subtract(keys, keys.min(), dtype=np.int64) << bits | np.arange(keys.size)
+    packed.sort()
+    groups = np.empty(keys.size, np.intp)
+    groups[packed & (1 << bits) - 1] = np.cumsum(np.diff(packed >> bits, prepend=0) != 0)
+    return groups
 
 
 def _labels(cells: pl.Series) -> Labels:

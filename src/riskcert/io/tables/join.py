@@ -33,15 +33,20 @@ class _Fault(NamedTuple):
 
 
 def join(
-    ids: Sequence[Column], meanings: Mapping[str, Sequence[Column]], progress: Progress
-) -> list[Piece]:
+    ids: Sequence[Column],
+    meanings: Mapping[str, Sequence[Column]],
+    progress: Progress,
+    growing: bool,
+) -> tuple[list[Piece], InputError | None]:
     """The used columns of all sources side by side, in the order of the first one's rows.
 
-    No source may repeat an id.
+    No source may repeat an id. If the sources are `growing` parts of one log, they end before the
+    first id that some lack, and the error about that id is returned instead of raised.
     """
     sources = [column.source for column in ids]
     lead, faults = sources[0], list[_Fault]()
-    keys = [list(dict.fromkeys([*s.types, s.places.key, s.position])) for s in sources]
+    keys = [list(dict.fromkeys([*s.types, s.places.key])) for s in sources]
+    keys[0] = list(dict.fromkeys([*keys[0], lead.position]))
     count = bucket_count(max(source.rows for source in sources), sum(map(len, keys)))
     dtype = pl.Int64() if all(column.integers for column in ids) else pl.String()
     buckets = [_by_id(*pair, dtype, count, progress) for pair in zip(ids, keys, strict=True)]
@@ -69,10 +74,18 @@ def join(
     numbers = sorted({number for its in buckets for number in its})
     stretch = pl.col(lead.position) // (lead.rows // count + 1)
     back = scatter(joined, numbers, stretch, counter(progress, "Joining", lead.rows))
-    if faults:
-        raise _error(faults)
-    store = Store()
-    return list(ordered_map(lambda p: store.put(p.read(kept).sort(lead.position)), back.values()))
+    if fatal := [fault for fault in faults if fault.rank or not growing]:
+        raise _error(fatal)
+    store, end = Store(), min((fault.place for fault in faults), default=None)
+
+    def ordered(part: Piece) -> Piece | None:
+        rows = part.read(kept).sort(lead.position)
+        rows = rows if end is None else rows.filter(pl.col(lead.places.key) < end)
+        return store.put(rows) if len(rows) else None
+
+    return list(filter(None, ordered_map(ordered, back.values()))), _error(
+        faults
+    ) if faults else None
 
 
 def _by_id(

@@ -35,6 +35,7 @@ def open_table(
     value: str | None = None,
     where: Where | None = None,
     scores: bool = False,
+    growing: bool = False,
     optional: Collection[str] = (),
     claimed: Sequence[str] = (),
     progress: Progress | None = None,
@@ -65,6 +66,9 @@ def open_table(
         Use only the rows that have one of the given values in each of these columns.
     scores : bool
         Read words such as PASS and FAIL as the numbers 1 and 0.
+    growing : bool
+        For a long table that is still being written, end before the first item that some model
+        lacks. The table's `unpaired` then says which that is.
     optional : collection of str
         Columns whose cells may be empty, which are read as NaN or as the label "".
     claimed : sequence of str
@@ -111,8 +115,14 @@ def open_table(
         check_unique(column, paired or model is not None, report)
     for source in opened:
         _check_cells(source, meanings)
-    pieces = join(ids or _positions(opened), meanings, report) if paired else opened[0].pieces
-    return FileTable(opened, {name: found[0] for name, found in meanings.items()}, pieces, report)
+    pieces, unpaired = opened[0].pieces, None
+    if paired:
+        pieces, unpaired = join(ids or _positions(opened), meanings, report, growing)
+    table = FileTable(opened, {name: found[0] for name, found in meanings.items()}, pieces, report)
+    if unpaired:
+        table.unpaired = unpaired
+        table.rows = sum(len(piece.read([opened[0].position])) for piece in pieces)
+    return table
 
 
 def model_names(

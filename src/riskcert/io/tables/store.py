@@ -5,7 +5,7 @@ import math
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -14,7 +14,7 @@ import polars as pl
 
 from riskcert.core.errors import InputError
 from riskcert.data.parallel import ordered_map
-from riskcert.io.tables.base import Held, Piece, Stacked
+from riskcert.io.tables.base import Held, Piece, Stacked, chosen
 
 A = TypeVar("A")
 
@@ -74,8 +74,8 @@ class Spilled:
     start: int
     size: int
 
-    def read(self, columns: Iterable[str]) -> pl.DataFrame:
-        return self._frame()[list(columns)]
+    def read(self, columns: Sequence[str]) -> pl.DataFrame:
+        return chosen(self._frame(), columns)
 
     def _frame(self) -> pl.DataFrame:
         return pl.read_ipc_stream(self.store.read(self.start, self.size))
@@ -107,10 +107,11 @@ def scatter(
     advance: Callable[[int], None],
 ) -> dict[int, Stacked]:
     """The rows of every item sorted into buckets, in their order; empty buckets are left out."""
-    store = Store()
+    store, stored = Store(), list[str]()
 
     def split(item: A) -> tuple[int, dict[int, Piece]]:
         frame = load(item)
+        stored[:] = frame.columns
         numbers = frame.with_columns(bucket.alias(_BUCKET))[_BUCKET].shrink_dtype().to_numpy()
         frame, sizes = frame.rechunk()[np.argsort(numbers, kind="stable")], np.bincount(numbers)
         spans = enumerate(zip((np.cumsum(sizes) - sizes).tolist(), sizes.tolist(), strict=True))
@@ -121,4 +122,4 @@ def scatter(
         advance(rows)
         for number, part in parts.items():
             buckets.setdefault(number, []).append(part)
-    return {number: Stacked(buckets[number]) for number in sorted(buckets)}
+    return {number: Stacked(buckets[number], stored) for number in sorted(buckets)}

@@ -43,6 +43,7 @@ class FileTable:
         self.sources, self.columns, self.pieces, self.progress = sources, columns, pieces, progress
         self.rows = sources[0].rows
         self.paths: list[Path] = list({p: None for s in sources for p in s.listing.paths})
+        self.unpaired: InputError | None = None
         self._places = tuple(source.places for source in sources)
         self._map: Mapper = ordered_map
         self._grouped: dict[str, tuple[dict[str, Reader], Sequence[Piece]]] = {}
