@@ -8,4 +8,4 @@ import pytest
 def repeatable_fresh_seeds(monkeypatch):
     """Fresh seeds differ from call to call, as in use, but repeat from one test run to the next."""
     source = SimpleNamespace(randbelow=random.Random(0).randrange)
-    monkeypatch.setattr("riskcert.steps.shuffle.secrets", source)
+    monkeypatch.setattr("riskcert.core.seeds.secrets", source)

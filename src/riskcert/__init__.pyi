@@ -20,8 +20,12 @@ from .gating.planning.plan import plan as plan
 from .gating.planning.result import Plan as Plan
 from .gating.release import Guard as Guard
 from .gating.release import Release as Release
+from .gating.select import select as select
+from .gating.selection.selection import Selection as Selection
 from .io.release import load_release as load_release
 from .io.release import save_release as save_release
+from .io.selection_file import load_selection as load_selection
+from .io.selection_file import save_selection as save_selection
 from .io.watch_state import load_watch as load_watch
 from .io.watch_state import save_watch as save_watch
 from .ledger.ledger import Ledger as Ledger

@@ -130,6 +130,27 @@ class SliceBounds:
         return not self.meets_margin
 
 
+@dataclass(frozen=True, kw_only=True)
+class Labelling:
+    """Where a selection's labelling stands.
+
+    By the end of this `round`, which has `alpha_share` of alpha, it has `drawn` so many of the
+    `pool`'s rows or groups, as `unit` says. `missing` counts the rows without a label. If the
+    result is `undecided`, the next round brings the labels to `next_size`. `in_order` is for a
+    selection that put its whole pool in order.
+    """
+
+    round: int
+    alpha_share: float
+    pool: int
+    drawn: int
+    unit: str
+    in_order: bool
+    missing: int = 0
+    undecided: bool = False
+    next_size: int | None = None
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ComparisonDecision(Decision):
     """A decision among named candidates, or blends of them, that were compared on the same rows.
@@ -139,7 +160,7 @@ class ComparisonDecision(Decision):
     `quantity` names the main metric. `fallback_share` is the share of the rows on which that
     update's guard keeps the incumbent's prediction, or None if it has no guard. `estimates` holds
     the two models' values of metrics that are shown but not certified, and `notes` any further
-    findings.
+    findings. `labelling` is for a gate on the rows that `select` drew.
     """
 
     considered: Mapping[str, float] = field(default_factory=dict)
@@ -154,6 +175,7 @@ class ComparisonDecision(Decision):
     rows_needed: float = math.nan
     estimates: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    labelling: Labelling | None = None
 
     @property
     def weights(self) -> dict[str, float]:
@@ -170,4 +192,5 @@ class ComparisonDecision(Decision):
             "slices": list(map(asdict, self.slices)),
             "estimates": dict(self.estimates),
             "notes": list(self.notes),
+            **({"labelling": asdict(self.labelling)} if self.labelling else {}),
         }

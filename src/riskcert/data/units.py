@@ -70,7 +70,8 @@ def members(labels: Labels) -> Iterator[tuple[str, Ints]]:
     """Each value of a categorical column, with the positions of its rows."""
     codes, levels = labels
     order = np.argsort(codes.astype(np.min_scalar_type(len(levels))), kind="stable")
-    return zip(levels, np.split(order, np.cumsum(np.bincount(codes))[:-1]), strict=True)
+    ends = np.cumsum(np.bincount(codes, minlength=len(levels)))
+    return zip(levels, np.split(order, ends[:-1]), strict=True)
 
 
 def check_slice_count(count: int) -> None:

@@ -117,7 +117,7 @@ class Assessment:
         deciding = self.levels.of_criterion(choice, index)
         if -evidence.shortfall < _HOPELESS * evidence.rough_radius(deciding) < math.inf:
             return False
-        if deciding > level and isinstance(evidence, MeanEvidence):
+        if deciding > level:
             return evidence.proves_gain(deciding)
         return evidence.meets(level)
 

@@ -162,7 +162,8 @@ class GateDecision(PredictionDecision):
         limit = None
         if self.guard:
             far = "more than" if self.guard.closed else "at least as much as"
-            limit = f"{far} on any row of the holdout"
+            rows = "that the selection set aside" if self.labelling else "of the holdout"
+            limit = f"{far} on any row {rows}"
         return comparison.verdict(self, comparison.how_to_serve(self, limit, self.threshold))
 
     def plot(self) -> "Figure":

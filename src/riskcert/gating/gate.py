@@ -30,6 +30,7 @@ def gate(
     sample_weight: Any = None,
     per: Any = None,
     strata: Any = None,
+    proxy: tuple[Any, Any] | None = None,
     trim: bool = False,
     guard: bool | None = None,
     support: Sequence[float] | None = None,
@@ -88,6 +89,10 @@ def gate(
         Each row's size, such as its words. The metric is then the values' sum over its sum.
     strata : array-like, optional
         Parts of fixed size that weigh equally, such as the tasks of a suite.
+    proxy : (array-like, mapping), optional
+        A judge's scores of the incumbent and of the candidates on every item. The models' own
+        columns then hold people's scores on a random few, and NaN elsewhere. The claim is about
+        people's scores, however biased the judge is.
     trim : bool
         Do without a range, by leaving the worst 5/n or so of the population out of the claim.
     guard : bool, optional

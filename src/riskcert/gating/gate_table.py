@@ -14,8 +14,10 @@ from riskcert.gating.blend_search import BlendSearch
 from riskcert.gating.conclusion import concluded
 from riskcert.gating.decision import GateDecision
 from riskcert.gating.first_pass import FirstPassStats
-from riskcert.gating.measure import Measure
+from riskcert.gating.measure import GuardLimits, Measure
 from riskcert.gating.policy import Policy
+from riskcert.gating.selection.policy import SampledPolicy
+from riskcert.gating.selection.reading import DrawnTable
 from riskcert.gating.settings import Settings
 
 _SLICED_AT_ONCE = 3
@@ -24,7 +26,11 @@ _SLICED_AT_ONCE = 3
 
 def gate_table(table: Table, columns: Columns, settings: Settings) -> GateDecision:
     """`riskcert.gate` for rows from any source."""
-    return gate_policy(table, Policy.of(table, columns, settings))
+    policy = Policy.of(table, columns, settings)
+    if columns.proxies or isinstance(table, DrawnTable):
+        sampled = SampledPolicy.wrapping(policy, getattr(table, "sampling", None))
+        return sampled.described(gate_policy(table, sampled))
+    return gate_policy(table, policy)
 
 
 def gate_policy(table: Table, policy: Policy) -> GateDecision:
@@ -47,11 +53,12 @@ def gate_policy(table: Table, policy: Policy) -> GateDecision:
 
 def first_pass(table: Table, policy: Policy) -> tuple[Assessment, Iterable[list[Update]]]:
     """An empty assessment, and the batches of updates to measure. Only a blend reads the rows."""
+    fixed = GuardLimits.fixed(policy.fixed_limits)
     if not policy.settings.blend:
-        return Assessment(policy), [policy.levels.lattice.vertices]
+        return Assessment(policy, fixed), [policy.levels.lattice.vertices]
     request = policy.reader.request("Surveying the rows")
     stats = table.fold(request, partial(FirstPassStats.of, policy), operator.add)
-    assessment = Assessment(policy, stats.guard)
+    assessment = Assessment(policy, fixed or stats.guard)
     assessment.rows[None] = stats.rows
     return assessment, BlendSearch(policy, stats).rounds()
 
@@ -70,6 +77,7 @@ def measure(
         overall=overall,
         by_slice=by_slice,
         limits=assessment.limits,
+        fixed=bool(assessment.policy.fixed_limits),
     )
     assessment.record(table.fold(summarize.request(), summarize, operator.add))
 

@@ -11,7 +11,7 @@ from riskcert.data.columns import Columns
 from riskcert.data.table import Table
 from riskcert.gating.settings import Settings
 
-_COLUMN_ARGUMENTS = ("groups", "slices", "sample_weight", "per", "strata", "ids")
+_COLUMN_ARGUMENTS = ("groups", "slices", "sample_weight", "per", "strata", "ids", "proxy")
 
 
 def question(
@@ -33,12 +33,14 @@ def holdout(
     ids: Any = None,
     per: Any = None,
     strata: Any = None,
+    proxy: Any = None,
 ) -> tuple[Table, Columns]:
     """The columns as a table, each named as errors should name it. Any `ids` are named "ids"."""
     _refuse_unnamed(candidates, "candidates", incumbent)
     _refuse_unnamed(slices, "slices", incumbent)
     models = named(candidates, "candidate")
     cuts = {} if slices is None else named(slices, "slice")
+    judged = {} if proxy is None else _judged(proxy, list(models))
     columns = Columns(
         target=None if y is None else "y",
         incumbent="incumbent",
@@ -48,9 +50,10 @@ def holdout(
         weight=None if sample_weight is None else "sample_weight",
         per=None if per is None else "per",
         strata=None if strata is None else "strata",
+        proxies=tuple(judged),
     )
     data = {"y": y, "incumbent": incumbent, "groups": groups, "sample_weight": sample_weight}
-    data |= {"per": per, "strata": strata}
+    data |= {"per": per, "strata": strata} | judged
     data |= {columns.candidates[name]: values for name, values in models.items()}
     data |= {columns.slices[name]: values for name, values in cuts.items()}
     data = {name: data[name] for name in columns.names} | ({} if ids is None else {"ids": ids})
@@ -70,6 +73,17 @@ def named(columns: Any, default: str) -> dict[str, Any]:
     if len(set(map(str, keys))) < len(keys):
         raise InputError(f"Each {default} needs a name of its own, not {keys}.")
     return {str(key): columns[key] for key in keys}
+
+
+def _judged(proxy: Any, names: list[str]) -> dict[str, Any]:
+    """A judge's scores of the incumbent and of each candidate, as columns."""
+    paired = isinstance(proxy, list | tuple) and len(proxy) == 2 and names
+    if not paired or set(scores := named(proxy[1], names[0])) != set(names):
+        raise InputError(
+            "`proxy` must be a pair: the judge's scores of the incumbent, and its scores of every "
+            f"candidate by name ({', '.join(names)})."
+        )
+    return {"the incumbent's proxy": proxy[0]} | {f"the proxy of {n!r}": scores[n] for n in names}
 
 
 def _refuse_unnamed(columns: Any, argument: str, incumbent: Any) -> None:

@@ -29,6 +29,11 @@ class GuardLimits:
         count = len(predictions.rows.candidates) if predictions.setup.guard else 0
         return cls(*np.array(list(map(predictions.extreme, range(count)))).reshape(-1, 2).T)
 
+    @classmethod
+    def fixed(cls, limits: Mapping[int, float]) -> "GuardLimits | None":
+        """Limits that were found on other rows, if there are any."""
+        return cls(np.array(list(limits.values())), np.zeros(len(limits))) if limits else None
+
     def __add__(self, other: "GuardLimits") -> "GuardLimits":
         limits = np.maximum(self.limits, other.limits)
         ties = self.ties * (self.limits == limits) + other.ties * (other.limits == limits)
@@ -110,7 +115,7 @@ class Measure:
     def scopes(self, rows: Rows) -> list[Units]:
         setup = self.policy.setup
         everyone = whole(rows, setup.pooled)
-        if setup.pooled and (sizes := everyone.sizes) is not None:
+        if setup.pooled and (sizes := everyone.sizes) is not None and sizes.size:
             row = int(sizes[everyone.codes].argmax())
             if (size := int(sizes.max())) > setup.max_group_size:
                 raise AssumptionError(

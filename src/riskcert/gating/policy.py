@@ -120,6 +120,11 @@ class Policy:
             has_requirements=any(criterion.binds for criterion in self.criteria[1:]),
         )
 
+    @property
+    def fixed_limits(self) -> Mapping[int, float]:
+        """The guard's limits, if they were found on other rows than those of the gate."""
+        return {}
+
     def _check(self) -> None:
         settings, setup, needs = self.settings, self.setup, self.needs
         if self.columns.target is None and needs.target != "none":

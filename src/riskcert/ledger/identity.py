@@ -142,6 +142,7 @@ def call_of(table: Table, policy: Policy, ids: str | None) -> str:
     single |= {"per": columns.per, "strata": columns.strata}
     roles = {role: name for role, name in single.items() if name is not None}
     names = [columns.incumbent, *candidates.values(), *slices.values(), *roles.values()]
+    names += columns.proxies
     call = _stated(settings) | {
         "loss": policy.main.name,
         "guard": setup.guard is not None,

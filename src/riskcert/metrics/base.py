@@ -186,6 +186,10 @@ class Evidence(ABC):
         """Whether the criterion is proved. Override this to take factors other than 1."""
         return self.criterion.factor == 1 and self.upper(level) <= self.criterion.offset
 
+    def proves_gain(self, level: float) -> bool:
+        """Whether the change is negative. A `convex` metric's test must be nested along a ray."""
+        return self.meets(level)
+
     def upper(self, level: float) -> float:
         if ("upper", level) not in self._bounds:
             self._bounds["upper", level] = self.find_upper(level) + 0.0

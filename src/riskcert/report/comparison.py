@@ -55,7 +55,8 @@ def measured(decision: ComparisonDecision) -> list[str]:
     sign = -1 if decision.higher_is_better else 1
     old, new = sign * decision.incumbent_risk, sign * (decision.incumbent_risk + decision.estimate)
     under = "" if decision.released else f" under {describe(decision.considered)}"
-    words = f"{capitalized(decision.quantity)} {movement(old, new)} on the holdout{under}."
+    where = "by a rough estimate from the drawn rows" if decision.labelling else "on the holdout"
+    words = f"{capitalized(decision.quantity)} {movement(old, new)} {where}{under}."
     if decision.criteria and (pooled := decision.criteria[0].per_row):
         words += f" With all rows pooled it is {movement(*pooled)}, which is not certified."
     return [words]
@@ -136,6 +137,8 @@ def _retained(decision: ComparisonDecision) -> list[str]:
         guarded = ", behind the guard" * (decision.fallback_share is not None)
         findings.append(f"Proved worse than the incumbent{guarded}: {some(worse)}.")
     if all(result.met for result in decision.criteria):
+        return findings
+    if decision.labelling:  # Its notes say what the next round is.
         return findings
     if math.isinf(decision.rows_needed):
         hopeless = "No update looks good enough on the holdout, so more rows may not help."

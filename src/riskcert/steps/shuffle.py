@@ -1,15 +1,13 @@
 """The randomness that divides rows between proposing an update and certifying it."""
 
-import secrets
 from dataclasses import dataclass
 
 import numpy as np
 
-from riskcert.core.errors import InputError
+from riskcert.core.seeds import seed_of
 from riskcert.core.types import Seed
 from riskcert.report.steps import seed_assumption
 
-_SEEDS = 2**32  # Any of them is a valid `random_state`, and is exact in JSON.
 _STREAM = 0x7269736B
 
 
@@ -27,18 +25,7 @@ class Shuffle:
     @classmethod
     def of(cls, rng: "Seed | np.random.RandomState | Shuffle") -> "Shuffle":
         """None draws a fresh seed. Passing any shuffle's `seed` as `rng` repeats that shuffle."""
-        if isinstance(rng, Shuffle):
-            return rng
-        if rng is None:
-            return cls(secrets.randbelow(_SEEDS), fresh=True)
-        if isinstance(rng, np.random.Generator | np.random.RandomState):
-            return cls(int.from_bytes(rng.bytes(4), "little"), fresh=False)
-        if isinstance(rng, int | np.integer) and rng >= 0:
-            return cls(int(rng), fresh=False)
-        raise InputError(
-            f"A seed must be a whole number from 0 up or a NumPy generator, not {rng!r}.",
-            "Leave it out to draw a fresh one.",
-        )
+        return rng if isinstance(rng, Shuffle) else cls(seed_of(rng), fresh=rng is None)
 
     def generator(self, stage: int = 0) -> np.random.Generator:
         """A new generator, which is independent of those of other stages of the same call.
