@@ -62,8 +62,9 @@ def places_of(ids: Sequence[str], drawn: Sequence[str], empty: Bools) -> Ints:
         )
     places[empty] = -1
     if (twice := np.flatnonzero(np.bincount(places[places >= 0], minlength=1) > 1)).size:
+        repeated = few([drawn[place] for place in twice.tolist()])
         raise InputError(
-            f"Some ids are labelled more than once: {few([drawn[place] for place in twice.tolist()])}.",
+            f"Some ids are labelled more than once: {repeated}.",
             "Give each row one label.",
         )
     return places
