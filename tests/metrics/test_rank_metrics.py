@@ -1,0 +1,194 @@
+"""AUC, Gini, recall at a fixed rate and the uncertified estimates, through the gate."""
+
+import math
+import pickle
+
+import numpy as np
+import pytest
+from scipy.stats import ks_2samp
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+import riskcert as rc
+from riskcert.bounds.auc import AucSample
+from riskcert.data import arrays
+from riskcert.metrics import held_rows
+
+
+def holdout(n=4000, seed=0, decimals=2):
+    """Scores that are no probabilities, and that tie. The candidate is clearly better."""
+    rng = np.random.default_rng(seed)
+    y = (rng.random(n) < 0.3).astype(int)
+    old = rng.normal(0.8 * y)
+    new = old + 0.5 * y + 0.2 * rng.normal(size=n)
+    return y, 600 + 50 * old.round(decimals), 600 + 50 * new.round(decimals)
+
+
+@pytest.mark.parametrize("name", ["auc", "roc_auc", "gini"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_values_are_scikit_learns_and_only_the_better_model_is_released(name, weighted):
+    y, old, new = holdout()
+    w = np.random.default_rng(1).integers(0, 3, y.size) if weighted else None
+    options = {"metric": name} | ({"sample_weight": w, "max_weight": 2} if weighted else {})
+    decision = rc.gate(y, old, {"new": new}, **options)
+    result, scale = decision.criteria[0], 2 if name == "gini" else 1
+    expected = [scale * roc_auc_score(y, s, sample_weight=w) + 1 - scale for s in (old, new)]
+    assert [result.incumbent, result.candidate] == pytest.approx(expected, abs=1e-12)
+    assert decision.released
+    assert 0 < result.lower < result.change < result.upper
+    assert not rc.gate(y, new, {"old": old}, **options).released
+    precisions = [average_precision_score(y, s, sample_weight=w) for s in (old, new)]
+    assert decision.estimates["average precision"] == pytest.approx(precisions)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_ks_is_scipys(sign):
+    y, old, new = holdout(decimals=0)
+    decision = rc.gate(y, old, {"new": sign * new}, metric="auc")
+    expected = [ks_2samp(s[y == 1], s[y == 0]).statistic for s in (old, new)]
+    assert decision.estimates["KS statistic"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", ["auc", "gini", "recall@fpr:0.2", "recall@budget:0.3"])
+def test_limits_and_factors_are_met_only_well_short_of_the_estimate(name):
+    y, old, new = holdout()
+    result = rc.gate(y, old, {"new": new}, metric=name).criteria[0]
+    for value, met in [(result.candidate - 0.1, True), (result.candidate - 0.004, False)]:
+        forms = [f"{value}", f"incumbent * {value / result.incumbent}"]
+        forms.append(f"incumbent + {abs(value - result.incumbent)}" if not met else "incumbent")
+        for form in forms:
+            assert rc.gate(y, old, {"new": new}, require=f"{name} >= {form}").released == met, form
+
+
+@pytest.mark.parametrize("name", ["auc", "recall@fpr:0.1"])
+def test_chunks_and_row_order_do_not_matter(name, monkeypatch):
+    y, old, new = holdout()
+    whole = rc.gate(y, old, {"new": new}, metric=name)
+    monkeypatch.setattr(arrays, "CHUNK_ROWS", 300)
+    order = np.lexsort((new, y))
+    chunked = rc.gate(y[order], old[order], {"new": new[order]}, metric=name)
+    assert (chunked.lower, chunked.upper) == pytest.approx((whole.lower, whole.upper), abs=1e-7)
+    assert pickle.loads(pickle.dumps(chunked)).upper == chunked.upper
+
+
+@pytest.mark.parametrize("average", ["groups", "rows"])
+def test_groups_give_the_weighted_auc_in_any_chunks(average, monkeypatch):
+    monkeypatch.setattr(arrays, "CHUNK_ROWS", 2000)
+    y, old, new = holdout(9000)
+    groups = np.random.default_rng(0).permutation(np.repeat(np.arange(6000), [1, 2] * 3000))
+    options = {"max_group_size": 2} if average == "rows" else {}
+    decision = rc.gate(y, old, {"new": new}, "auc", groups=groups, average=average, **options)
+    w = 1 / np.bincount(groups)[groups] if average == "groups" else np.full(y.size, 0.5)
+    result = decision.criteria[0]
+    assert result.candidate == pytest.approx(roc_auc_score(y, new, sample_weight=w))
+    direct = AucSample.of(y == 1, old, new, w, groups).upper(1, -1, 0.05)
+    assert decision.upper == pytest.approx(direct, abs=1e-6)
+    assert decision.released
+    if average == "groups":
+        assert result.per_row == pytest.approx([roc_auc_score(y, s) for s in (old, new)])
+
+
+def test_copies_of_a_row_in_one_group_prove_no_more_than_the_row():
+    y, old, new = holdout(1500)
+    once = rc.gate(y, old, {"new": new}, metric="auc")
+    copies = [np.repeat(column, 5) for column in (y, old, new, np.arange(y.size))]
+    grouped = rc.gate(*copies[:2], {"new": copies[2]}, metric="auc", groups=copies[3])
+    assert grouped.estimate == pytest.approx(once.estimate)
+    assert once.upper < grouped.upper < 0
+
+
+@pytest.mark.parametrize("name", ["auc", "recall@budget:0.3"])
+def test_a_list_and_a_blend_release_what_they_measured(name):
+    y, old, new = holdout()
+    listed = rc.gate(y, old, {"noise": old[::-1], "new": new}, metric=name)
+    assert listed.weights == {"new": 1.0}
+    other = 600 + 50 * np.random.default_rng(5).normal(0.8 * y)
+    blend = rc.gate(y, old, {"other": other}, metric=name, blend=True)
+    assert 0 < blend.weights["other"] < 1
+    served = rc.gate(y, old, {"served": blend.apply(old, {"other": other})}, metric=name)
+    assert served.estimate == pytest.approx(blend.estimate)
+
+
+def test_a_slice_with_one_class_is_unmet_and_the_others_are_measured():
+    y, old, new = holdout()
+    region = np.where((y == 0) & (np.arange(y.size) < 50), "c", np.array(["a", "b"] * 2000))
+    policy = {"require": "auc >= incumbent for each region", "slices": {"region": region}}
+    decision = rc.gate(y, old, {"new": new}, **policy)
+    a, b, c = decision.criteria[0].slices
+    assert (a.met, b.met, c.met, decision.released) == (True, True, False, False)
+    assert math.isnan(c.change)
+    assert a.candidate == pytest.approx(roc_auc_score(y[region == "a"], new[region == "a"]))
+
+
+@pytest.mark.parametrize("name", ["auc", "recall@fpr:0.1"])
+def test_plan_is_near_the_size_at_which_releases_begin(name):
+    y, old, new = holdout(20_000)
+    new = old + 0.3 * (new - old) + 10 * np.random.default_rng(1).normal(size=y.size)
+    needed = rc.plan(y, old, {"new": new}, metric=name).rows
+    rng = np.random.default_rng(2)
+
+    def released(n):
+        drawn = (rng.integers(y.size, size=round(n)) for _ in range(10))
+        return sum(rc.gate(y[i], old[i], {"new": new[i]}, metric=name).released for i in drawn)
+
+    assert released(needed / 2.5) <= 6 < released(needed * 1.5)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"metric": "recall@fpr:0.1", "groups": np.arange(100) // 2},
+        {"metric": "recall@budget:0.1", "sample_weight": np.ones(100), "max_weight": 1},
+        {"metric": "auc", "sample_weight": np.ones(100)},
+        {"metric": "auc", "strata": np.arange(100) % 2},
+    ],
+)
+def test_combinations_with_no_valid_bound_are_refused(options):
+    y, old, new = holdout(100)
+    with pytest.raises(rc.AssumptionError):
+        rc.gate(y, old, {"new": new}, **options)
+
+
+@pytest.mark.parametrize("name", ["recall@fpr:5", "recall@fpr:0", "recall@budget:nan"])
+def test_a_rate_outside_the_unit_interval_is_refused(name):
+    with pytest.raises(rc.InputError):
+        rc.as_metric(name)
+
+
+@pytest.mark.parametrize("name", ["ks", "average_precision", "roc_auc_ovr", "roc_auc_ovo_weighted"])
+def test_an_uncertified_metric_is_no_criterion_and_its_remedy_is_one(name):
+    y, old, new = holdout(100)
+    nearest = rc.as_metric(name).certified_by
+    assert rc.as_metric(nearest).certified_by is None
+    for options in ({"metric": name}, {"metric": "auc", "require": f"{name} >= 0.1"}):
+        with pytest.raises(rc.InputError) as caught:
+            rc.gate(y, old, {"new": new}, **options)
+        assert nearest in caught.value.remedies[0]
+
+
+@pytest.mark.parametrize("kind", ["ovr", "ovo"])
+@pytest.mark.parametrize("suffix", ["", "_weighted"])
+def test_multiclass_auc_is_shown(kind, suffix):
+    rng = np.random.default_rng(0)
+    y = rng.choice(3, size=300, p=[0.6, 0.3, 0.1])
+    old, new = (np.array([rng.dirichlet(1 + k * np.eye(3)[c]) for c in y]) for k in (1, 3))
+    decision = rc.gate(y, old, {"new": new}, metric="brier", show=f"roc_auc_{kind}{suffix}")
+    average = suffix[1:] or "macro"
+    expected = [roc_auc_score(y, p, multi_class=kind, average=average) for p in (old, new)]
+    assert list(decision.estimates.values()) == [pytest.approx(expected)]
+
+
+def test_too_many_rows_are_refused(monkeypatch):
+    monkeypatch.setattr(held_rows, "MOST_ROWS", 3999)
+    y, old, new = holdout()
+    with pytest.raises(rc.InputError, match="3,999"):
+        rc.gate(y, old, {"new": new}, metric="auc")
+
+
+@pytest.mark.parametrize("name", ["auc", "recall@fpr:0.5"])
+def test_tiny_and_constant_holdouts_retain_and_one_class_is_refused(name):
+    for y in ([0, 1], [0, 1, 1], [0, 0, 1] * 700):
+        decision = rc.gate(y, np.zeros(len(y)), {"new": np.ones(len(y))}, metric=name)
+        assert (decision.released, decision.estimate) == (False, 0)
+        assert decision.lower < 0 < decision.upper
+    with pytest.raises(rc.InputError):
+        rc.gate([0, 0, 0], [1, 2, 3], {"new": [3, 2, 1]}, metric=name)
