@@ -38,7 +38,9 @@ def test_exit_codes(capsys):
     [
         (["--candidate", "bettr"], "bettr"),
         (["--candidate", "y"], "is the target"),
-        (["--candidate", "better", "--loss", "absolute"], "`--max-change`"),
+        (["--candidate", "better", "--require", "hinge <= incumbent"], "`--trim`"),
+        (["--candidate", "better", "--metric", "brier"], "given more than once"),
+        (["--candidate", "better", "--group", "y", "--group", "w"], "--group A+B"),
         (["--candidate", "better", "--alpha", "five"], "--alpha"),
         (["--candidate", "better", "--out", "holdout.csv"], "already an input"),
         (["--candidate", "better", "--out", "a", "--report", "a"], "already an input or an output"),
@@ -111,7 +113,8 @@ def test_json_matches_python(flags, options, capsys):
     ],
 )
 def test_apply_serves_what_python_serves(candidate, flags, holdout):
-    run([*GATE, "--candidate", candidate, *flags, "--out", "release.json"])
+    command = GATE[:-2] if "--loss" in flags else GATE
+    run([*command, "--candidate", candidate, *flags, "--out", "release.json"])
     holdout.drop("y").write_parquet("new.parquet")
     assert run(["apply", "release.json", "new.parquet", "--out", "served.parquet"]) == 0
     decision = rc.gate(
@@ -216,7 +219,7 @@ def test_help_gives_switches_no_value(command, capsys):
 
 
 def test_a_watch_that_releases_is_shown_as_a_release():
-    flags = ["--loss", "brier", "--candidate", "better", "--report", "page.html"]
+    flags = ["--guard", "--candidate", "better", "--report", "page.html"]
     assert run(["watch", *GATE[1:], *flags]) == 0
     with open("page.html") as page:
         assert '<header class="release">' in page.read()

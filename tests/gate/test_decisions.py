@@ -12,7 +12,6 @@ from sklearn import metrics
 import riskcert as rc
 from riskcert.data import arrays
 from riskcert.gating import blend_search as search
-from riskcert.gating import gate_table as procedure
 from riskcert.gating import subsample as sketch
 from riskcert.metrics.losses import as_loss
 
@@ -143,7 +142,7 @@ def test_chunking_changes_nothing(extra, monkeypatch):
 @pytest.mark.parametrize("copies", [1, 3, 20])
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("loss", ["log", "brier", "absolute"])
-def test_one_pass_gives_what_two_do(loss, weighted, copies, monkeypatch):
+def test_rows_at_the_guards_limit_are_found_across_chunks(loss, weighted, copies, monkeypatch):
     monkeypatch.setattr(arrays, "CHUNK_ROWS", 5000)
     rows = np.tile(np.arange(len(Y)), copies)
     models = {name: values[rows] for name, values in NEW.items()}
@@ -153,13 +152,14 @@ def test_one_pass_gives_what_two_do(loss, weighted, copies, monkeypatch):
         found = rc.gate(Y[rows], OLD[rows], models, loss, **options).candidates.values()
         return [value for b in found for value in (b.lower, b.estimate, b.upper)]
 
-    once = bounds()
-    monkeypatch.setattr(procedure, "behind_guards", lambda *_: None)
-    assert once == pytest.approx(bounds(), rel=1e-7)
+    chunked = bounds()
+    monkeypatch.setattr(arrays, "CHUNK_ROWS", 10**7)
+    assert chunked == pytest.approx(bounds(), rel=1e-6)
 
 
 def test_the_record_is_left_out_though_a_later_pass_rounds_differently(monkeypatch):
     """A row's sum of probabilities can differ in its last bit with the row's place in a chunk."""
+    monkeypatch.setattr("riskcert.gating.gate_table._SLICED_AT_ONCE", 0)
     old, new = (np.column_stack([1 - p, p]) for p in (OLD, NEW["better"]))
     expected = rc.gate(Y, old, new, "log", guard=True, slices=0 * Y).slices[0]
     exact = arrays.ArrayTable._chunk

@@ -43,7 +43,7 @@ def test_a_list_of_columns_is_told_to_name_them():
 
 def test_an_equal_candidate_is_not_called_better():
     words = " ".join(str(rc.gate(Y, OLD, {"same": OLD}, "zero_one", margin=-0.01)).split())
-    assert "it is equal to the incumbent's" in words
+    assert "(0) on the holdout" in words
     assert " same 0 " in words
 
 

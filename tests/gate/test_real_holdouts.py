@@ -23,7 +23,8 @@ def test_repeated_rows_in_groups_give_the_band_of_single_rows():
 def test_groups_weigh_equally():
     groups = np.append(np.zeros(90), np.arange(1, 11))
     new = np.where(groups == 0, 1.0, 0.0)
-    decision = rc.gate(None, np.full(100, 0.5), new, "loss", support=(0, 1), groups=groups)
+    options = {"support": (0, 1), "groups": groups, "average": "groups"}
+    decision = rc.gate(None, np.full(100, 0.5), new, "loss", **options)
     assert decision.estimate == pytest.approx((0.5 - 10 * 0.5) / 11)
 
 
@@ -101,7 +102,7 @@ def test_a_relative_margin_scales_with_the_incumbents_risk():
     nudged = np.clip(OLD + 0.01, 0, 1)
     decision = rc.gate(Y, OLD, nudged, "brier", relative_margin=-0.01)
     assert decision.released
-    assert 0.9 < decision.margin / (-0.01 * decision.incumbent_risk) < 1
+    assert decision.margin == pytest.approx(-0.01 * decision.incumbent_risk)
     assert "at most 1%" in str(decision)
     assert not rc.gate(Y, OLD, nudged, "brier", relative_margin=-0.001).released
     assert rc.gate(Y, OLD, BETTER, "brier", relative_margin=0.05).released

@@ -11,8 +11,7 @@ from scipy.stats import binom
 
 from riskcert.bounds.guard import closed_limit, uncovered_share
 from riskcert.core.updates import Lattice, ray_of
-from riskcert.gating import assessment as trial
-from riskcert.gating import evidence
+from riskcert.metrics import mean_evidence as evidence
 
 SIZE = 2000
 ZEROS = np.zeros(SIZE)
@@ -29,6 +28,7 @@ def narrow(monkeypatch):
             return summary.mean + fraction * (true_bound(summary, high, alpha) - summary.mean)
 
         monkeypatch.setattr(evidence, "dirichlet_upper", narrowed)
+        monkeypatch.setattr("riskcert.gating.assessment._HOPELESS", 0.0)
 
     return install
 
@@ -135,18 +135,18 @@ def test_a_harmed_slice_rarely_meets_its_margin(narrow):
     move[~helped] += 1e-3 - move[~helped].mean()
     move[helped] = -1.0
     population.columns["slices"] = helped
-    options = {"max_change": 1.2, "slice_margin": 0.0, "alpha": 0.1}
+    options = {"max_change": 1.2, "slice_margin": 0.0, "alpha": 0.05}
     assert_covers(sum(d.released for d in population.decisions(200, 200, **options)), 200, 0.05)
     narrow(0.4)
     assert_caught(sum(d.released for d in population.decisions(200, 200, **options)), 200, 0.05)
 
 
-def test_a_relative_margin_pays_for_the_incumbents_risk(monkeypatch):
+def test_a_relative_margin_pays_for_the_incumbents_risk(narrow):
     old = np.where(np.arange(SIZE) % 20 == 0, 1.0, 0.0)
     population = Population(ZEROS, old, {"new": old + 0.0251}, "absolute")
     options = {"max_change": 0.03, "relative_margin": -0.5}
     assert_covers(sum(d.released for d in population.decisions(100, 300, **options)), 100, 0.05)
-    monkeypatch.setattr(trial, "mean_interval", lambda s, *_: trial.Interval(s.mean, s.mean))
+    narrow(0.3)
     assert_caught(sum(d.released for d in population.decisions(100, 300, **options)), 100, 0.05)
 
 

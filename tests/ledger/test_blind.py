@@ -102,7 +102,7 @@ def test_a_release_passes_on_only_its_own_share(holdout):
 def test_ranges_cannot_come_from_the_holdout(holdout):
     with pytest.raises(ValueError, match="cannot use the guard"):
         blind(holdout(), ["good"], guard=True)
-    with pytest.raises(ValueError, match="declare `max_change`") as caught:
+    with pytest.raises(ValueError, match="Declare `max_change`") as caught:
         blind(holdout(), ["good"], "absolute", blend=True)
     assert "guard=True" not in str(caught.value)
     assert not Path("l.db").exists()

@@ -82,7 +82,7 @@ def test_it_says_when_no_size_will_do_and_why():
     assert rc.plan(Y, OLD, NEW["better"], "brier", margin=0.5).rows == math.inf
     harmed = np.where(ROW % 20 == 0, NEW["worse"], NEW["better"])
     sliced = rc.plan(Y, OLD, harmed, "brier", slices=ROW % 20, slice_margin=0.0)
-    assert "some slice misses" in " ".join(str(sliced).split())
+    assert "is better on each slice" in " ".join(str(sliced).split())
 
 
 def test_the_range_from_small_pilots_holds_the_truth_and_is_called_out():
@@ -102,7 +102,7 @@ def test_the_range_from_small_pilots_holds_the_truth_and_is_called_out():
 
 def test_ways_that_do_not_apply_are_explained():
     plan = rc.plan(Y, OLD, NEW["better"], "absolute", margin=-0.01)
-    assert (plan.chosen, list(plan.options)) == ("guarded", ["guarded"])
+    assert (plan.chosen, list(plan.options)) == ("guarded", ["guarded", "trimmed"])
     assert "max_change" in plan.unavailable["as_is"]
     assert "negative margin" in plan.unavailable["blend"]
 
@@ -111,7 +111,7 @@ def test_ways_that_do_not_apply_are_explained():
     ("arguments", "options", "message"),
     [
         ((Y, OLD, NEW, "log"), {"power": 80}, "`power` must lie"),
-        ((Y, OLD, NEW, "squared"), {}, "no known range"),
+        ((Y, OLD, NEW, "squared"), {"guard": True}, "`target_range`"),
         ((Y, OLD, np.r_[np.nan, OLD[1:]], "log"), {}, "missing at row 0"),
         (([1], [0.5], [0.6], "log"), {}, "at least two rows"),
         ((Y, OLD, NEW, "brier"), {"max_change": 0.01}, "outside"),
@@ -130,7 +130,12 @@ def test_the_command(tmp_path, monkeypatch, capsys):
     assert run([*command, "--candidate", "worse", "--blend", *outputs]) == 0
     printed = json.loads(capsys.readouterr().out)
     rows = rc.plan(Y, OLD, NEW["worse"], "log", power=0.9, blend=True).rows
-    assert printed["rows_needed"] == {"as_is": None, "guarded": None, "blend": rows}
+    assert printed["rows_needed"] == {
+        "as_is": None,
+        "guarded": None,
+        "blend": rows,
+        "trimmed": None,
+    }
     assert printed["rows"] == rows
     assert (tmp_path / "power.png").read_bytes().startswith(b"\x89PNG")
     assert "as a blend" in (tmp_path / "plan.html").read_text()

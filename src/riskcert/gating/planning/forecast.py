@@ -83,7 +83,7 @@ class Forecast:
         lean = np.clip(cut.skewness[used] / np.sqrt(count), -_MOST_LEAN, _MOST_LEAN)[cutoff]
         skew = lean * ((z * z - 1) / 3 + (noise * noise - 1) / 6 + z * noise / 2)
         estimate = mean[cutoff] + error * noise
-        passing = estimate + radius[cutoff] + error * skew <= bar
+        passing = (estimate + radius[cutoff] + error * skew <= bar) & (estimate < bar)
         passing &= estimate <= _highest_mean(bar, cut.low[used], high, count, cut.level)[cutoff]
         return passing & ((cut.share[used] > 0) & ~cut.null[used])[cutoff]
 
