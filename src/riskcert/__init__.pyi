@@ -18,10 +18,14 @@ from .gating.decision import GateDecision as GateDecision
 from .gating.gate import gate as gate
 from .gating.planning.plan import plan as plan
 from .gating.planning.result import Plan as Plan
+from .gating.rank import rank as rank
+from .gating.ranking import Ranking as Ranking
 from .gating.release import Guard as Guard
 from .gating.release import Release as Release
 from .gating.select import select as select
 from .gating.selection.selection import Selection as Selection
+from .io.evals import evals as evals
+from .io.rank_runs import rank_runs as rank_runs
 from .io.release import load_release as load_release
 from .io.release import save_release as save_release
 from .io.selection_file import load_selection as load_selection

@@ -8,9 +8,11 @@ from typer.core import TyperCommand
 import riskcert
 from riskcert.cli.apply import apply
 from riskcert.cli.demo import demo
+from riskcert.cli.evals import evals
 from riskcert.cli.gate import gate
 from riskcert.cli.ledger import ledger
 from riskcert.cli.plan import plan
+from riskcert.cli.rank import rank
 from riskcert.cli.reproduce import reproduce
 from riskcert.cli.watch import watch
 from riskcert.core.errors import InputError
@@ -40,7 +42,7 @@ _INSTEAD = {
 
 app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
-for command in (gate, apply, plan, watch, ledger, demo, reproduce):
+for command in (gate, evals, rank, apply, plan, watch, ledger, demo, reproduce):
     app.command(cls=_Command)(command)
 
 

@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from riskcert.cli import Retained
 from riskcert.cli import options as o
@@ -18,6 +18,9 @@ from riskcert.io.progress import progress
 from riskcert.io.release import Origin, save_release
 from riskcert.report.html import figure_of, write_page
 from riskcert.report.markdown import write_markdown
+
+if TYPE_CHECKING:
+    from riskcert.ledger.ledger import Ledger
 
 Report = Annotated[Path | None, o.output_option("--report", help="Write an HTML report.")]
 Markdown = Annotated[
@@ -73,15 +76,7 @@ def gate(
     columns, settings, id_column = given.columns, given.settings, given.id_column
     settings.check(columns)
     outputs = [report, markdown, out, ledger_file]
-    if ledger_file is None and (blind or holdout is not None):
-        raise InputError(
-            f"{'--blind' if blind else '--holdout'} needs a ledger: add --ledger FILE."
-        )
-    ledger = None
-    if ledger_file is not None:
-        from riskcert.ledger.ledger import Ledger
-
-        ledger = Ledger(ledger_file, blind=blind)
+    if ledger := ledger_of(ledger_file, blind, holdout):
         settings = ledger.checked(columns, settings, id_column, holdout)
 
     with ExitStack() as stack:
@@ -106,6 +101,19 @@ def gate(
         decision, given.source, given.origin(fingerprint), report=report, markdown=markdown, out=out
     )
     announce(decision, as_json)
+
+
+def ledger_of(path: Path | None, blind: bool, holdout: str | None) -> "Ledger | None":
+    """The ledger that the options ask for, if any."""
+    if path is not None:
+        from riskcert.ledger.ledger import Ledger
+
+        return Ledger(path, blind=blind)
+    if blind or holdout is not None:
+        raise InputError(
+            f"{'--blind' if blind else '--holdout'} needs a ledger: add --ledger FILE."
+        )
+    return None
 
 
 def write_outputs(

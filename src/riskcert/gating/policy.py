@@ -164,12 +164,12 @@ class Policy:
 
 def _named_metrics(settings: Settings, required: Sequence[str]) -> dict[str, Metric]:
     """The main metric first. A requirement may name it, even if it is the user's own."""
-    metrics = {}
+    metrics, own = {}, settings.named or {}
     if settings.metric is not None:
-        main = as_metric(settings.metric)
+        main = own.get(str(settings.metric)) or as_metric(settings.metric)
         metrics[settings.metric.strip() if isinstance(settings.metric, str) else main.name] = main
         metrics |= {name: main for name in required if name == main.name.partition(":")[0]}
-    metrics |= {name: as_metric(name) for name in required if name not in metrics}
+    metrics |= {name: own.get(name) or as_metric(name) for name in required if name not in metrics}
     for metric in metrics.values():
         if metric.certified_by:
             raise InputError(

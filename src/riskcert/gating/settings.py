@@ -10,6 +10,7 @@ from riskcert.core.arguments import check_alpha, check_finite, check_positive
 from riskcert.core.errors import InputError
 from riskcert.data.columns import Columns
 from riskcert.metrics.as_metric import MetricLike
+from riskcert.metrics.base import Metric
 
 MOST_CANDIDATES = 10_000
 MOST_BLENDED = 64
@@ -40,6 +41,8 @@ class Settings:
     classes: Sequence[object] | None = None
     positive: object = None
     accept: Sequence[str] = ()
+    named: Mapping[str, Metric] | None = None
+    """Metrics that `metric` and `require` may name, such as the scores in a harness's logs."""
 
     @classmethod
     def of(cls, loss: MetricLike | None = None, **options: Any) -> "Settings":

@@ -165,7 +165,8 @@ def _stated(settings: Settings) -> dict[str, Any]:
     return {
         name: repr(value) if name in as_text else (np.asarray(value, float) + 0.0).tolist()
         for name, value in vars(settings).items()
-        if name not in ("metric", "alpha", "guard", "classes", "positive", "show", "accept")
+        if name
+        not in ("metric", "named", "alpha", "guard", "classes", "positive", "show", "accept")
         and not np.array_equal(value, defaults[name])
     }
 

@@ -1,0 +1,116 @@
+"""`riskcert rank`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument
+
+from riskcert.cli import gate as g
+from riskcert.cli import options as o
+from riskcert.cli.console import in_flags, say
+from riskcert.cli.evals import LOGS, files_of, named_runs
+from riskcert.cli.holdout import HoldoutOptions
+from riskcert.core.errors import InputError
+from riskcert.core.json_text import to_json
+from riskcert.report.html import write_page
+from riskcert.report.markdown import write_markdown
+
+if TYPE_CHECKING:
+    from riskcert.gating.ranking import Ranking
+
+Sources = Annotated[
+    list[str],
+    Argument(
+        metavar="FILE|RUN",
+        help="A table with a column for each model; a long one, with --model and --value; a file "
+        "for each model, with --id; or runs of lm-eval, Inspect or promptfoo.",
+    ),
+]
+_MODELS = o.column_option("--candidate", help="A model to rank. Repeatable; by default, all.")
+_OF_A_GATE = ("incumbent", "slices", "require", "show", "blend", "guard")
+_MARGINS = ("margin", "relative_margin", "slice_margin")
+_OF_RUNS = (*LOGS, "metric", "alpha", "accept", "trim", "support", "max_change", "max_per")
+_OF_TABLES = ("y", "ids", "model", "value", "groups", "strata", "per", "by_position")
+
+
+@o.taking(
+    o.COLUMNS,
+    {"candidates": (list[str] | None, _MODELS, None)},
+    o.SETTINGS,
+    LOGS,
+    without=(*_OF_A_GATE, *_MARGINS),
+)
+def rank(
+    files: Sources,
+    as_json: o.Json = False,
+    report: g.Report = None,
+    markdown: g.Markdown = None,
+    **options: Any,
+) -> None:
+    """Prove who is above whom among up to 100 models, with all claims true together.
+
+    Exits 0 with a ranking, and 2 if anything went wrong.
+    """
+    del options["config"]
+    outputs = [report, markdown]
+    ranking = _of_runs(files, outputs, options) or _of_tables(files, outputs, options)
+    verdict, source = ranking.verdict().reworded(in_flags), ", ".join(Path(f).name for f in files)
+    if report:
+        write_page(verdict, ranking.plot(), report, source)
+    if markdown:
+        write_markdown(verdict, markdown, source)
+    record = ranking.to_dict() | {"assumptions": list(verdict.assumptions)}
+    say(to_json(record) if as_json else str(verdict))
+
+
+def _of_runs(
+    files: Sequence[str], outputs: Sequence[Path | None], options: dict[str, Any]
+) -> "Ranking | None":
+    """None if the files are tables."""
+    from riskcert.io.harness.runs import NoLogs
+    from riskcert.io.rank_runs import models_of, rank_logs
+
+    if any(options.get(name) for name in _OF_TABLES):
+        return None
+    try:
+        runs = models_of(named_runs(files) if len(files) > 1 else files)
+    except NoLogs:
+        if options["metric"] and not _given(options, LOGS):
+            return None
+        raise
+    if others := [name for name, value in options.items() if value and name not in _OF_RUNS]:
+        raise InputError(f"`{others[0]}` is for tables, and these are a harness's logs.")
+    o.check_outputs(outputs, files_of(runs))
+    return rank_logs(runs, **{name: options[name] for name in _OF_RUNS})
+
+
+def _of_tables(
+    files: Sequence[str], outputs: Sequence[Path | None], options: dict[str, Any]
+) -> "Ranking":
+    from riskcert.gating.rank import check_rankable, rank_table
+    from riskcert.io.progress import progress
+    from riskcert.io.tables.paths import list_files
+
+    if given := _given(options, LOGS):
+        raise InputError(
+            f"`{given[0]}` is for a harness's logs, which take no options for columns."
+        )
+    o.check_outputs(outputs, [path for file in files for path in list_files(file).paths])
+    models = list(dict.fromkeys(options["candidates"] or _all_models(files, options)))
+    check_rankable(len(models), options)
+    holdout = HoldoutOptions(files, options | {"incumbent": models[0], "candidates": models})
+    with progress() as shown:
+        return rank_table(holdout.open(shown), holdout.columns, holdout.settings)
+
+
+def _all_models(files: Sequence[str], options: dict[str, Any]) -> list[str]:
+    from riskcert.io.tables import model_names
+
+    roles = ("y", "groups", "sample_weight", "per", "strata", "value")
+    claimed = [*filter(None, map(options.get, roles)), *(options["ids"] or ())]
+    return model_names(files, model=options.get("model"), claimed=claimed)
+
+
+def _given(options: dict[str, Any], declared: o.Declared) -> list[str]:
+    return [name for name, (*_, default) in declared.items() if options[name] not in (default, [])]

@@ -1,0 +1,1 @@
+"""The logs of evaluation harnesses: lm-evaluation-harness, Inspect and promptfoo."""

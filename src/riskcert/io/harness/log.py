@@ -1,0 +1,115 @@
+"""What every reader of a harness gives: one model's logged scores on one task."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from riskcert.core.errors import InputError
+from riskcert.core.types import Floats
+
+
+class Scale(NamedTuple):
+    """What a log says about a score. None stands for what it does not say.
+
+    `metric` is the metric that turns the items' values into the harness's own figure.
+    """
+
+    metric: str | None
+    support: tuple[float, float] | None = None
+
+
+SHARE = Scale("score", (0.0, 1.0))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Samples:
+    """One score of each sample. An item that was run several times has several samples.
+
+    `values` is NaN where a sample failed. `contents` is equal for samples that put the same
+    question, in any run or task, and empty where the log does not say. `per` holds the counts
+    under a ratio, such as words, and `target` the true labels if the values are predicted ones.
+    `reducer` names how the harness has already combined an item's repeats into one sample.
+    """
+
+    items: Sequence[str]
+    values: Floats
+    contents: Sequence[str]
+    scale: Scale
+    per: Floats | None = None
+    target: Floats | None = None
+    reducer: str = ""
+    notes: Sequence[str] = ()
+
+
+@dataclass(kw_only=True)
+class Log:
+    """One model's log of one task. Its samples are read only once they are needed.
+
+    `address` is what a user types to pick the log's run. `name` is the model's name, and `setup`
+    whatever else tells two models apart. `groups` are the groups that the task belongs to.
+    `expected` is the number of items that the harness says it scored.
+    """
+
+    address: str
+    files: Sequence[Path]
+    task: str
+    name: str = ""
+    setup: str = ""
+    groups: Sequence[str] = ()
+    expected: int = 0
+
+    def scores(self) -> Sequence[str]:
+        """The names of the scores that were logged."""
+        raise NotImplementedError
+
+    def filters(self) -> Sequence[str]:
+        """The ways in which the harness turned an item's answers into a score."""
+        return ["none"]
+
+    def has_filter(self, name: str) -> bool:
+        return name in self.filters()
+
+    def samples(self, score: str, filter: str) -> Samples:
+        """One score under one filter."""
+        raise NotImplementedError
+
+
+@contextmanager
+def understood(path: Path | str) -> Iterator[None]:
+    """Report a file whose contents are not what its harness writes."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise damaged(path, f"{type(error).__name__}: {error}") from None
+
+
+def damaged(path: Path | str, reason: str) -> InputError:
+    return InputError(
+        f"{path} is cut short, or is not a log as its harness writes it ({reason}).",
+        "Copy the file again, or run the evaluation again.",
+        where=str(path),
+    )
+
+
+def read_json(path: Path) -> Any:
+    with understood(path):
+        return json.loads(path.read_bytes())
+
+
+def json_lines(path: Path) -> Iterator[Any]:
+    decode = json.JSONDecoder().raw_decode
+    with path.open(encoding="utf-8-sig") as file:
+        for number, line in enumerate(file, 1):
+            if line := line.strip():
+                try:
+                    record, end = decode(line)
+                except ValueError as error:
+                    raise damaged(f"Line {number} of {path}", str(error)) from None
+                if end < len(line):
+                    raise damaged(f"Line {number} of {path}", "it holds more than one record")
+                yield record
