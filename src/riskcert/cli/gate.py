@@ -97,6 +97,7 @@ def gate(
             decision = gate_table(rows, columns, settings)
         fingerprint = table.fingerprint(columns.names) if out and not blind else None
 
+    decision = given.stated(decision)
     write_outputs(
         decision, given.source, given.origin(fingerprint), report=report, markdown=markdown, out=out
     )

@@ -15,9 +15,10 @@ from riskcert.io.release import Origin
 from riskcert.metrics.as_metric import as_metric
 
 if TYPE_CHECKING:
+    from riskcert.gating.ranking import Ranking
     from riskcert.io.tables import FileTable
 
-D = TypeVar("D", bound=Decision)
+D = TypeVar("D", bound="Decision | Ranking")
 
 
 @dataclass(frozen=True)

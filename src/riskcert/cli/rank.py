@@ -31,7 +31,7 @@ _MODELS = o.column_option("--candidate", help="A model to rank. Repeatable; by d
 _OF_A_GATE = ("incumbent", "slices", "require", "show", "blend", "guard")
 _MARGINS = ("margin", "relative_margin", "slice_margin")
 _OF_RUNS = (*LOGS, "metric", "alpha", "accept", "trim", "support", "max_change", "max_per")
-_OF_TABLES = ("y", "ids", "model", "value", "groups", "strata", "per", "by_position")
+_OF_TABLES = ("y", "ids", "model_column", "value_column", "groups", "strata", "per", "by_position")
 
 
 @o.taking(
@@ -101,15 +101,16 @@ def _of_tables(
     check_rankable(len(models), options)
     holdout = HoldoutOptions(files, options | {"incumbent": models[0], "candidates": models})
     with progress() as shown:
-        return rank_table(holdout.open(shown), holdout.columns, holdout.settings)
+        return holdout.stated(rank_table(holdout.open(shown), holdout.columns, holdout.settings))
 
 
 def _all_models(files: Sequence[str], options: dict[str, Any]) -> list[str]:
     from riskcert.io.tables import model_names
 
-    roles = ("y", "groups", "sample_weight", "per", "strata", "value")
+    roles = ("y", "groups", "sample_weight", "per", "strata", "value_column")
     claimed = [*filter(None, map(options.get, roles)), *(options["ids"] or ())]
-    return model_names(files, model=options.get("model"), claimed=claimed)
+    where = HoldoutOptions(files, options).where
+    return model_names(files, model=options["model_column"], where=where, claimed=claimed)
 
 
 def _given(options: dict[str, Any], declared: o.Declared) -> list[str]:
