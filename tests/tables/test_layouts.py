@@ -162,6 +162,16 @@ def test_a_filter_keeps_rows_with_any_value_given_for_each_column(name):
         open_table([name], ["a"], where={"y": ["1"], "item": ["0"]})
 
 
+def test_a_filter_on_one_of_several_files_hides_no_missing_id():
+    law = {"id_column": "a", "where": {"subject": ["law"]}}
+    files = [saved(WIDE[["a", "b"]]), saved(WIDE[["a", "subject"]], "truth.csv")]
+    table = open_table(files, ["b"], **law)
+    assert (table.rows, numbers(table, "b")) == (8, WIDE["b"][:8].to_list())
+    saved(WIDE[["a", "subject"]][1:], "truth.csv")
+    with pytest.raises(InputError, match=r"missing from truth.csv: 1"):
+        open_table(files, ["b"], **law)
+
+
 def test_rows_are_paired_by_position_only_on_request_and_if_they_agree():
     files = [saved(WIDE[["y", "a"]]), saved(WIDE[["y", "b"]], "g.parquet")]
     assert numbers(open_table(files, ["y", "a", "b"], by_position=True), "b") == WIDE["b"].to_list()

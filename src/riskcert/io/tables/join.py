@@ -12,7 +12,7 @@ from riskcert.core.errors import InputError
 from riskcert.data.parallel import ordered_map
 from riskcert.io.tables.base import Held, Piece, Progress, Stacked, counter
 from riskcert.io.tables.columns import Column, Converted
-from riskcert.io.tables.source import Source
+from riskcert.io.tables.source import Source, matching
 from riskcert.io.tables.store import Store, bucket_count, by_hash, scatter
 
 _ID = "id"
@@ -32,16 +32,24 @@ class _Fault(NamedTuple):
     remedy: str
 
 
+class Joined(NamedTuple):
+    pieces: list[Piece]
+    rows: int
+    unpaired: InputError | None
+
+
 def join(
     ids: Sequence[Column],
     meanings: Mapping[str, Sequence[Column]],
-    progress: Progress,
+    where: Mapping[str, Sequence[str]],
     growing: bool,
-) -> tuple[list[Piece], InputError | None]:
+    progress: Progress,
+) -> Joined:
     """The used columns of all sources side by side, in the order of the first one's rows.
 
-    No source may repeat an id. If the sources are `growing` parts of one log, they end before the
-    first id that some lack, and the error about that id is returned instead of raised.
+    No source may repeat an id. Only rows with one of the values in `where` for each key there are
+    kept. If the sources are `growing` parts of one log, they end before the first id that some
+    lack, and the error about that id is returned instead of raised.
     """
     sources = [column.source for column in ids]
     lead, faults = sources[0], list[_Fault]()
@@ -78,14 +86,14 @@ def join(
         raise _error(fatal)
     store, end = Store(), min((fault.place for fault in faults), default=None)
 
-    def ordered(part: Piece) -> Piece | None:
-        rows = part.read(kept).sort(lead.position)
+    def ordered(part: Piece) -> tuple[Piece, int]:
+        rows = matching(part.read(kept).sort(lead.position), where)
         rows = rows if end is None else rows.filter(pl.col(lead.places.key) < end)
-        return store.put(rows) if len(rows) else None
+        return store.put(rows), len(rows)
 
-    return list(filter(None, ordered_map(ordered, back.values()))), _error(
-        faults
-    ) if faults else None
+    parts = list(ordered_map(ordered, back.values()))
+    pieces, rows = [piece for piece, rows in parts if rows], sum(rows for _, rows in parts)
+    return Joined(pieces, rows, _error(faults) if faults else None)
 
 
 def _by_id(

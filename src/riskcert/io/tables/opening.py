@@ -92,8 +92,8 @@ def open_table(
     names = list(dict.fromkeys(n for n in [*columns, id_column, group] if n is not None))
     _check_layout(sources, names, id_column, by_position, model, value)
     report, store = progress or (lambda stage, done, total: None), Store(shares=4)
-    opened = _opened(sources, [*names, *filter(None, [value])], model, where or {})
-    whole = opened[0]
+    opened, later = _opened(sources, [*names, *filter(None, [value])], model, where or {})
+    names, whole = list(dict.fromkeys([*names, *later])), opened[0]
     if model is not None and value is not None:
         opened = long.by_model(
             whole, model, value, [n for n in names if n not in (id_column, group)]
@@ -115,13 +115,15 @@ def open_table(
         check_unique(column, paired or model is not None, report)
     for source in opened:
         _check_cells(source, meanings)
-    pieces, unpaired = opened[0].pieces, None
-    if paired:
-        pieces, unpaired = join(ids or _positions(opened), meanings, report, growing)
-    table = FileTable(opened, {name: found[0] for name, found in meanings.items()}, pieces, report)
-    if unpaired:
-        table.unpaired = unpaired
-        table.rows = sum(len(piece.read([opened[0].position])) for piece in pieces)
+    meant = {name: found[0] for name, found in meanings.items()}
+    if not paired:
+        return FileTable(opened, meant, opened[0].pieces, report)
+    kept = {meant[name].keys[0]: values for name, values in later.items()}
+    joined = join(ids or _positions(opened), meanings, kept, growing, report)
+    if not (joined.rows or joined.unpaired):
+        raise InputError("No row meets every condition.", "Loosen --where.")
+    table = FileTable(opened, meant, joined.pieces, report)
+    table.rows, table.unpaired = joined.rows, joined.unpaired
     return table
 
 
@@ -155,7 +157,7 @@ def model_names(
     >>> model_names([str(path)])
     ['a', 'b']
     """
-    opened = _opened(sources, claimed, model, where or {})
+    opened = _opened(sources, claimed, model, where or {})[0]
     if model is not None:
         return long.values_of(opened[0], model)
     if len(opened) > 1:
@@ -200,12 +202,14 @@ def _check_layout(
 
 def _opened(
     sources: Sequence[str], names: Sequence[str], model: str | None, where: Where
-) -> list[Source]:
+) -> tuple[list[Source], Where]:
+    """The sources, and the conditions that wait for the join because some lack their column."""
     listings = [list_files(str(source)) for source in sources]
     listings = listings if model is None else [stacked(listings)]
     wanted = [*names, *where, *filter(None, [model])]
     wanted += [part for name in names for part, _ in key_parts(name) if part != name]
     opened = [Source(listing, number, wanted) for number, listing in enumerate(listings)]
+    later = {}
     for name, values in where.items():
         holders = [source for source in opened if source.find(name) is not None]
         chosen = spelled(pl.Series(values, dtype=pl.String)).fill_null("").to_list()
@@ -217,8 +221,11 @@ def _opened(
                     f"{listed(present)}.",
                     "Give --where one of these.",
                 )
-            source.where = source.where | {name: chosen}
-    return opened
+            if len(holders) == len(opened):
+                source.where = source.where | {name: chosen}
+            else:
+                later[name] = chosen
+    return opened, later
 
 
 def _stored_names(source: Source, meanings: Mapping[str, Sequence[Column]]) -> list[str]:

@@ -76,7 +76,7 @@ def _remedies(ids: Column, joined: bool) -> list[str]:
     parts = [key.removeprefix(ids.source.prefix) for key in ids.parts or ids.keys]
     own = " ".join(f"--id {part}" for part in parts)
     group = f"--group {'+'.join(parts)}"
-    copies = "If rows were saved twice, keep the first of each, whatever its values."
+    copies = "If rows were saved or scored twice, keep one of each, and do not choose by its score."
     if others := _completing(ids, parts):
         more = " ".join(f"--id {name}" for name in others)
         which = " and ".join(map(repr, others))

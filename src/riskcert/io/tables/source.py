@@ -11,7 +11,7 @@ from riskcert.core.errors import InputError
 from riskcert.data.parallel import ordered_map
 from riskcert.data.spelling import spelled
 from riskcert.io.tables import notation
-from riskcert.io.tables.base import PLACE, File, Piece, Progress, Schema, counter
+from riskcert.io.tables.base import PLACE, File, Piece, Progress, Schema, chosen, counter
 from riskcert.io.tables.blocks import STANDARD_INPUT, TextFile
 from riskcert.io.tables.delimited import open_delimited
 from riskcert.io.tables.jsonlines import open_json
@@ -73,9 +73,7 @@ class FilePiece:
                 cells[key] = frame[self.names[key]]
                 if key in self.zones and _zone(cells[key].dtype):
                     cells[key] = cells[key].dt.convert_time_zone(self.zones[key])
-        frame = pl.DataFrame({key: cells[key] for key in columns})
-        kept = [spelled(cells[key]).is_in(values) for key, values in self.where.items()]
-        return frame.filter(*kept) if kept else frame
+        return chosen(matching(pl.DataFrame(cells), self.where), columns)
 
 
 @dataclass(frozen=True)
@@ -279,6 +277,12 @@ class Source:
         return notation.decide(
             name, self._surveys[key], self._forms, separator, self.places.describe
         )
+
+
+def matching(frame: pl.DataFrame, where: Mapping[str, Sequence[str]]) -> pl.DataFrame:
+    """The rows that have one of the given values for each key."""
+    kept = [spelled(frame[key]).fill_null("").is_in(values) for key, values in where.items()]
+    return frame.filter(*kept) if kept else frame
 
 
 def _stated_rows(piece: Piece) -> int | None:
