@@ -51,7 +51,9 @@ def models_of(runs: Address | Sequence[Address] | Mapping[str, Address]) -> dict
     models = by_model(find_logs(listed[0]))
     names = [logs[0].name for logs in models]
     if len(set(names) - {""}) < len(names):
-        names = run_names([logs[0].address for logs in models])
+        folders = [logs[0].files[0].parent for logs in models]
+        apart = len(set(folders)) == len(folders)
+        names = run_names(folders if apart else [logs[0].address for logs in models])
     return dict(zip(names, models, strict=True))
 
 

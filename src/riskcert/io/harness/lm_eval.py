@@ -69,7 +69,7 @@ def _log(path: Path, task: str, address: Path, results: Mapping[str, Any], *file
         files=[path, *files],
         task=task,
         name=results.get("model_name") or "",
-        setup=f"{path.parent} {results.get('config', {}).get('model_args')}",
+        setup=str(results["config"].get("model_args") if "config" in results else path.parent),
         groups=groups[1:],
         expected=results.get("results", {}).get(task, {}).get("sample_len") or 0,
         results=results,
