@@ -14,6 +14,7 @@ from riskcert.cli.ledger import ledger
 from riskcert.cli.plan import plan
 from riskcert.cli.rank import rank
 from riskcert.cli.reproduce import reproduce
+from riskcert.cli.select import select
 from riskcert.cli.watch import watch
 from riskcert.core.errors import InputError
 
@@ -42,7 +43,7 @@ _INSTEAD = {
 
 app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
-for command in (gate, evals, rank, apply, plan, watch, ledger, demo, reproduce):
+for command in (gate, evals, rank, apply, plan, select, watch, ledger, demo, reproduce):
     app.command(cls=_Command)(command)
 
 

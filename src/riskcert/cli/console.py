@@ -17,9 +17,13 @@ _FLAGS = {
     "loss": "--metric",
     "apply": "riskcert apply",
     "plan": "riskcert plan",
+    "select": "riskcert select",
+    "next_round": "riskcert select --next-round",
+    "candidates": "--candidate",
 }
 _OTHER_OPTIONS = ("blind", "burn_in", "holdout", "per", "power", "strata")
 _LOG_OPTIONS = ("filter", "macro", "missing", "score")
+_OTHER_OPTIONS += ("budget", "incumbent", "pool", "proxy", "rounds", "seed", "steer")
 
 
 def in_flags(message: str) -> str:

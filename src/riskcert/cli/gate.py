@@ -9,6 +9,7 @@ from riskcert.cli import Retained
 from riskcert.cli import options as o
 from riskcert.cli.console import in_flags, say
 from riskcert.cli.holdout import HoldoutOptions
+from riskcert.cli.select import Missing, SelectionFile, gate_selection
 from riskcert.core.errors import InputError
 from riskcert.core.json_text import to_json
 from riskcert.data.table import Table
@@ -53,9 +54,11 @@ Blind = Annotated[
 ]
 
 
-@o.taking(o.COLUMNS, o.SETTINGS)
+@o.taking(o.COLUMNS, o.SETTINGS, o.PROXY, o.MODELS_IF_NO_SELECTION)
 def gate(
     files: o.Files,
+    selection: SelectionFile = None,
+    missing: Missing = None,
     ledger_file: LedgerFile = None,
     holdout: HoldoutName = None,
     blind: Blind = False,
@@ -72,6 +75,17 @@ def gate(
     """
     from riskcert.io.tables.paths import list_files
 
+    if selection is not None:
+        inputs = [path for file in files for path in list_files(file).paths]
+        o.check_outputs([report, markdown, out, ledger_file], [*inputs, selection])
+        ledger = ledger_of(ledger_file, blind, holdout)
+        drawn, given = gate_selection(files, selection, options, missing, ledger, holdout)
+        write_outputs(
+            drawn, given.source, given.origin(), report=report, markdown=markdown, out=out
+        )
+        return announce(drawn, as_json)
+    if missing is not None:
+        raise InputError("--missing is for the rows that select drew.", "Add --selection FILE.")
     given = HoldoutOptions(files, options)
     columns, settings, id_column = given.columns, given.settings, given.id_column
     settings.check(columns)

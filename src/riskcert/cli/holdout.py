@@ -32,6 +32,8 @@ class HoldoutOptions:
     def columns(self) -> Columns:
         """A column that a requirement is "for each" of is a slice, even without --slice."""
         options = self.options
+        if not (options["incumbent"] and options["candidates"]):
+            raise InputError("Name the models, with --incumbent and with --candidate.")
         if (target := options.get("y")) in (options["incumbent"], *options["candidates"]):
             raise InputError(
                 f"{target!r} is the target, so it cannot also be a model's predictions."
@@ -49,6 +51,7 @@ class HoldoutOptions:
             weight=options.get("sample_weight"),
             per=options.get("per"),
             strata=options.get("strata"),
+            proxies=self._proxies([options["incumbent"], *dict.fromkeys(options["candidates"])]),
         )
 
     @cached_property
@@ -117,6 +120,7 @@ class HoldoutOptions:
             id_column=self.id_column,
             group=columns.group,
             scores=self.scores,
+            optional=columns.models if columns.proxies else (),
             progress=progress,
             **self.layout,
         )
@@ -129,6 +133,14 @@ class HoldoutOptions:
             columns=columns.names,
             fingerprint=fingerprint,
         )
+
+    def _proxies(self, models: Sequence[str]) -> tuple[str, ...]:
+        """The judge's column for each model."""
+        given = [text.partition("=")[::2] for text in self.options.get("proxy") or ()]
+        if given and sorted(name for name, column in given if column) != sorted(models):
+            flags = " ".join(f"--proxy {name}=COL" for name in models)
+            raise InputError("--proxy must name a judge's column for each model.", f"Give {flags}.")
+        return tuple(dict(given)[name] for name in models) if given else ()
 
     def _threshold(self) -> float | dict[str, float] | None:
         """A threshold without a name is for every model that has none of its own."""

@@ -276,6 +276,23 @@ SETTINGS: Declared = {
         None,
     ),
 }
+PROXY: Declared = {
+    "proxy": (
+        list[str] | None,
+        in_panel(
+            "Labelling",
+            "--proxy",
+            metavar="MODEL=COL",
+            help="A judge's scores of that model on every item. The model's own column then holds "
+            "people's scores on a random few. Give it for each model.",
+        ),
+        None,
+    )
+}
+MODELS_IF_NO_SELECTION: Declared = {
+    name: (COLUMNS[name][0] | None, COLUMNS[name][1], None) for name in ("incumbent", "candidates")
+}
+"""For commands that may find the models in a selection's state file instead."""
 _CONFIG = Option(
     "--config",
     metavar="FILE",

@@ -15,7 +15,7 @@ from riskcert.data.table import Table
 from riskcert.gating.holdout import holdout
 from riskcert.gating.selection.drawing import Keys, drawn_again, first_round
 from riskcert.gating.selection.labels import spelled_ids
-from riskcert.gating.selection.pool import is_per_item
+from riskcert.gating.selection.pool import target_kind
 from riskcert.gating.selection.rounds import Rounds
 from riskcert.gating.selection.selection import Selection
 from riskcert.gating.settings import Settings
@@ -120,7 +120,7 @@ def _pool(
     **named: Any,
 ) -> tuple[Table, Columns, Keys]:
     """The arguments as a table. Per-item scores in a pool can only be a judge's."""
-    per_item = is_per_item(settings)
+    per_item = target_kind(settings) == "none"
     if per_item and proxy is None and incumbent is not None:
         proxy = incumbent, candidates
     if proxy is not None and isinstance(proxy, Sequence) and len(proxy) == 2:

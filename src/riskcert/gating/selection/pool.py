@@ -23,16 +23,16 @@ TARGET = "y"
 """The name of the labels, until the user gives theirs."""
 
 
-def is_per_item(settings: Settings) -> bool:
-    """Whether the models' columns hold scores of each item, so that there is no target."""
+def target_kind(settings: Settings) -> str:
+    """What the labels are: "class", "number", or "none" where each model has per-item scores."""
     metric = settings.metric or Requirement.parse(settings.require[0]).metric
-    return as_metric(metric).needs.target == "none"
+    return as_metric(metric).needs.target
 
 
 def pool_policy(table: Table, columns: Columns, settings: Settings) -> Policy:
     """The policy that the labelled rows will be gated under, as far as the pool can tell it."""
     settings.check(columns)
-    if is_per_item(settings):
+    if target_kind(settings) == "none":
         return Policy.declared(replace(columns, target=None), settings)
     labelled = replace(columns, target=columns.target or TARGET)
     declared = Policy.declared(labelled, settings, width=table.width(columns.incumbent))

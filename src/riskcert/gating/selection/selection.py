@@ -101,6 +101,11 @@ class Selection:
         """Whether no round can follow, because the pool or the declared `rounds` ran out."""
         return self._is_last(self.round)
 
+    @property
+    def labelling(self) -> Labelling:
+        """The latest round's size and its part of alpha."""
+        return self._labelling(self.round)
+
     def gate(
         self,
         y: Any = None,
@@ -288,7 +293,7 @@ class Selection:
         )
 
     def __str__(self) -> str:
-        return words.drawn(self._labelling(self.round), self.stops, self.seed, self.is_last)
+        return words.drawn(self.labelling, self.stops, self.seed, self.is_last)
 
     def __repr__(self) -> str:
         return f"Selection(rows={len(self.rows)}, round={self.round}, seed={self.seed})"
