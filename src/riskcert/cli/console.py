@@ -21,9 +21,10 @@ _FLAGS = {
     "next_round": "riskcert select --next-round",
     "candidates": "--candidate",
 }
-_OTHER_OPTIONS = ("blind", "burn_in", "holdout", "per", "power", "strata")
-_LOG_OPTIONS = ("filter", "macro", "missing", "score")
-_OTHER_OPTIONS += ("budget", "incumbent", "pool", "proxy", "rounds", "seed", "steer")
+_OTHER_OPTIONS = (
+    *("blind", "budget", "burn_in", "filter", "holdout", "incumbent", "macro", "missing"),
+    *("per", "pool", "power", "proxy", "rounds", "score", "seed", "steer", "strata"),
+)
 
 
 def in_flags(message: str) -> str:

@@ -83,7 +83,8 @@ def gate(
         write_outputs(
             drawn, given.source, given.origin(), report=report, markdown=markdown, out=out
         )
-        return announce(drawn, as_json)
+        announce(drawn, as_json)
+        return
     if missing is not None:
         raise InputError("--missing is for the rows that select drew.", "Add --selection FILE.")
     given = HoldoutOptions(files, options)
