@@ -31,7 +31,7 @@ def in_flags(message: str) -> str:
     """Render a message for the command line, where a Python argument in backticks is its flag."""
     from riskcert.gating.settings import Settings
 
-    options = {*_OTHER_OPTIONS, *_LOG_OPTIONS, *(option.name for option in fields(Settings))}
+    options = {*_OTHER_OPTIONS, *(option.name for option in fields(Settings))}
 
     def flag(found: re.Match[str]) -> str:
         name = found[1]
