@@ -69,8 +69,10 @@ def stems(names: Sequence[str]) -> tuple[str, ...]:
     words = [re.split(r"([\s_.:=/()\[\]]+)", name) for name in names]
     start = _shared(words)
     end = _shared([parts[start:][::-1] for parts in words])
-    cut = tuple("".join(parts[start : len(parts) - end]) for parts in words)
-    return cut if all(cut) else tuple(names)
+    cuts = (
+        tuple("".join(parts[start : len(parts) - ending]) for parts in words) for ending in (end, 0)
+    )
+    return next(filter(all, cuts), tuple(names))
 
 
 def _shared(sequences: Sequence[Sequence[str]]) -> int:
