@@ -1,6 +1,5 @@
 """`riskcert apply`."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,13 +9,9 @@ from typer import Argument
 from riskcert.cli import options as o
 from riskcert.cli.console import say
 from riskcert.cli.holdout import HoldoutOptions
-from riskcert.core.errors import InputError
 from riskcert.core.types import REAL_LINE
-from riskcert.data.frames import class_order
-from riskcert.data.labels import few
 from riskcert.data.rows import check_range
 from riskcert.data.table import Chunk, Request
-from riskcert.gating.release import Release
 from riskcert.io.progress import progress
 from riskcert.io.release import load_release
 from riskcert.report.phrases import describe
@@ -59,8 +54,8 @@ def apply(
             progress=shown,
             **given.layout,
         )
-        classes, fallbacks = table.class_names(models[0]), list[int]()
-        positive = _positive_class(release, classes, table.width(models[0]), models[0])
+        headers = list(map(table.class_names, [models[0], *release.weights]))
+        classes, fallbacks = headers[0], list[int]()
         labels = (
             not release.loss or release.loss.name == "zero_one"
         ) and not release.requires_apply
@@ -75,12 +70,18 @@ def apply(
             values: dict[str, Any] = dict(chunk.numbers)
             values |= {name: np.array(c.levels)[c.codes] for name, c in chunk.labels.items()}
             weights = None if weight is None else values[weight]
-            predictions, outside = release.serve(values[models[0]], values, weights, chunk.locate)
+            predictions, outside = release.serve(
+                values[models[0]], values, weights, chunk.locate, headers
+            )
             fallbacks.append(int(outside.sum()))
             new = {f"{column}_{name}": predictions[:, i] for i, name in enumerate(classes or ())}
             new = new or {column: predictions}
             if release.threshold is not None and not chunk.labels:
-                scores = predictions[:, positive] if predictions.ndim == 2 else predictions
+                scores = (
+                    predictions
+                    if predictions.ndim == 1
+                    else predictions[:, release.positive_column(classes)]
+                )
                 new[f"{column}_positive"] = (scores > release.threshold).astype(np.int8)
             return new
 
@@ -91,17 +92,3 @@ def apply(
     if release.guard:
         fell = sum(fallbacks)
         say(f"The guard fell back on the incumbent in {fell:,} of them ({100 * fell / rows:.3g}%).")
-
-
-def _positive_class(
-    release: Release, names: Sequence[str] | None, width: int | None, model: str
-) -> int:
-    """The column of the release's last class. Raises unless the columns are for its classes."""
-    wanted = release.classes
-    order = class_order(names, wanted, repr(model)) if names and wanted else None
-    if wanted and width and width != len(wanted):
-        raise InputError(
-            f"{model!r} has {width} columns, but the release is for the classes {few(wanted)}.",
-            "Give one column for each of those classes.",
-        )
-    return order[-1] if order else -1

@@ -34,11 +34,12 @@ def dask_table(columns: Mapping[str, Any]) -> Table:
 
     Its passes run on the current Dask scheduler, and each computes the collections again.
     """
-    return DaskTable(in_class_order(columns))
+    return DaskTable(columns)
 
 
 class DaskTable:
     def __init__(self, columns: Mapping[str, Any]) -> None:
+        self._given, columns = columns, in_class_order(columns)
         self._aligned = Aligned.of(columns)
         self._headers = {name: column_names(values) for name, values in columns.items()}
         self._forms: dict[str, tuple[bool, int | None]] = {}
@@ -51,6 +52,9 @@ class DaskTable:
 
     def class_names(self, column: str) -> tuple[str, ...] | None:
         return self._headers.get(column) if self.width(column) else None
+
+    def origin(self, column: str) -> object:
+        return id(self._given[column])
 
     def fold(
         self, request: Request, summarize: Callable[[Chunk], T], merge: Callable[[T, T], T]

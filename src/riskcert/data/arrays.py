@@ -93,7 +93,7 @@ class ArrayTable:
     """Named columns of one length."""
 
     def __init__(self, columns: Mapping[str, Any]) -> None:
-        columns = in_class_order(columns)
+        self._given, columns = dict(columns), in_class_order(columns)
         self._columns = {name: as_column(values, name) for name, values in columns.items()}
         (first, self._rows), *others = ((name, len(c)) for name, c in self._columns.items())
         for name, rows in others:
@@ -116,6 +116,9 @@ class ArrayTable:
 
     def class_names(self, column: str) -> tuple[str, ...] | None:
         return self._headers.get(column) if self.width(column) else None
+
+    def origin(self, column: str) -> object:
+        return id(self._given[column])
 
     def fold(
         self, request: Request, summarize: Callable[[Chunk], T], merge: Callable[[T, T], T]

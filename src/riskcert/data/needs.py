@@ -21,6 +21,9 @@ class Needs:
     declared. With `matrix`, a prediction may hold one value for each class, and with `binary`
     there must be two classes. `labels` says whether predictions may be class labels: "compared"
     if they are only compared with the target, and "named" if the classes must be known.
+    `symmetric` says that it does not matter which of two classes is the positive one, and `ties`
+    that a label may be 0.5. The checks ask whether the metric judges a classifier
+    `on_probabilities`, as the log loss does, or `on_decisions` and rankings.
     """
 
     title: str
@@ -32,6 +35,10 @@ class Needs:
     matrix: bool = False
     binary: bool = False
     labels: LabelUse = "never"
+    symmetric: bool = False
+    ties: bool = False
+    on_probabilities: bool = False
+    on_decisions: bool = True
 
     @property
     def probabilities(self) -> bool:
@@ -55,5 +62,9 @@ class Needs:
             predictions=self.predictions & other.predictions,
             matrix=self.matrix and other.matrix,
             binary=self.binary or other.binary,
+            symmetric=all(needs.symmetric or not needs.binary for needs in both),
+            ties=self.ties and other.ties,
+            on_probabilities=self.on_probabilities or other.on_probabilities,
+            on_decisions=self.on_decisions or other.on_decisions,
             labels=min(self.labels, other.labels, key=_STRICTEST_FIRST.index),
         )

@@ -12,12 +12,14 @@ from riskcert.core.errors import AssumptionError, InputError
 from riskcert.core.types import REAL_LINE, Floats, Interval, Ints
 from riskcert.data.classes import ClassReading, label_indices
 from riskcert.data.columns import Columns, distinct
-from riskcert.data.labels import indices_in
+from riskcert.data.labels import FILL_IN, canonical, indices_in
 from riskcert.data.needs import Needs
 from riskcert.data.table import Chunk, Labels, Request, Table
 
 Locate = Callable[[int], str]
 _SUM_TOLERANCE = 0.02
+_CODE = "If that is a code for a failure or for a missing value, replace it with {}."
+_NOT_FROM_SAMPLE = "Take a range from how the values are made, and do not widen it to fit a sample."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,39 +90,48 @@ class RowReader:
         name = self.columns.target
         if name is None or self.needs.target == "none":
             return np.zeros(count)
+        if self.reading.ties:
+            codes, levels = chunk.labels[name]
+            shares = {label: index for index, label in enumerate(self.reading.classes or ())}
+            return np.array([shares.get(canonical(level), 0.5) for level in levels], float)[codes]
         if self.reading.classes:
             return indices_in(chunk.labels[name], self.reading.classes)
-        y = chunk.numbers[name]
-        remedy = (
+        remedies = (
+            _CODE.format("the true value"),
             f"The {self.needs.title} must be defined there, and `target_range` must hold every "
-            "target that can occur."
+            f"target that can occur. {_NOT_FROM_SAMPLE}",
         )
-        check_range(y, self.needs.targets, name, chunk.locate, remedy)
-        return y
+        return within(chunk.numbers[name], self.needs.targets, name, chunk.locate, *remedies)
 
     def _predictions(self, chunk: Chunk, name: str) -> Floats:
-        values = checked_predictions(chunk.numbers[name], self.needs, name, chunk.locate)
-        if self.needs.predictions != REAL_LINE:
-            remedy = (
-                "Declare a `support` that the values can never leave."
-                if self.needs.target == "none"
-                else "Without the guard, `target_range` must hold the predictions too."
-            )
-            check_range(values, self.needs.predictions, name, chunk.locate, remedy)
-        return values
+        needs, values = self.needs, chunk.numbers[name]
+        if name in self.reading.orders:
+            values = values[:, self.reading.orders[name]]
+        values = checked_predictions(values, needs, name, chunk.locate)
+        if needs.predictions == REAL_LINE:
+            return values
+        remedy = (
+            "Declare a `support` that the values can never leave."
+            if needs.target == "none"
+            else "Without the guard, `target_range` must hold the predictions too."
+        )
+        code = _CODE.format("the value that a failure deserves, such as the worst one")
+        remedies = code, f"{remedy} {_NOT_FROM_SAMPLE}"
+        return within(values, needs.predictions, name, chunk.locate, *remedies)
 
 
 def _sizes(chunk: Chunk, name: str | None, most: float, option: str) -> Floats | None:
     if name is None:
         return None
     remedy = f"It cannot be negative or exceed {option}."
-    check_range(chunk.numbers[name], Interval(0.0, most), name, chunk.locate, remedy)
-    return chunk.numbers[name]
+    return within(chunk.numbers[name], Interval(0.0, most), name, chunk.locate, remedy)
 
 
 def checked_predictions(values: Floats, needs: Needs, name: str, locate: Locate) -> Floats:
     """Predictions that the metric is defined on; rows of probabilities are made to sum to one."""
-    check_range(values, needs.domain, name, locate, needs.domain_remedy)
+    as_labels = "If these are predicted labels, list every class in `classes`."
+    remedies = needs.domain_remedy, as_labels * (needs.labels != "never" and values.ndim == 1)
+    values = within(values, needs.domain, name, locate, *remedies)
     if values.ndim == 1 or not needs.probabilities:
         return values
     sums = values @ np.ones(values.shape[1])
@@ -129,7 +140,25 @@ def checked_predictions(values: Floats, needs: Needs, name: str, locate: Locate)
     return values / np.where(np.abs(sums - 1) > 1e-6, sums, 1.0)[:, None]
 
 
-def check_range(values: Floats, allowed: Interval, name: str, locate: Locate, remedy: str) -> None:
+def within(values: Floats, allowed: Interval, name: str, locate: Locate, *remedies: str) -> Floats:
+    """`check_range` for input, where a value that is outside only by rounding is moved inside."""
+    try:
+        check_range(values, allowed, name, locate, *remedies)
+    except AssumptionError:
+        size = max((abs(end) for end in allowed if math.isfinite(end)), default=0.0) or 1.0
+        with np.errstate(over="ignore", invalid="ignore"):
+            slack = size * np.where(values == values.astype(np.float32), 2.0**-22, 2.0**-48)
+            inside = np.clip(values, *allowed)
+            values = np.where(np.abs(values - inside) <= slack, inside, values)
+    else:
+        return values
+    check_range(values, allowed, name, locate, *remedies)
+    return values
+
+
+def check_range(
+    values: Floats, allowed: Interval, name: str, locate: Locate, *remedies: str
+) -> None:
     """Raise an error that names the first value that is missing, infinite or not allowed."""
     if allowed == REAL_LINE:
         if np.isfinite(values).all():
@@ -143,8 +172,9 @@ def check_range(values: Floats, allowed: Interval, name: str, locate: Locate, re
     value, where = float(values[place]), locate(int(place[0]))
     if not math.isfinite(value):
         state = "missing" if math.isnan(value) else "infinite"
-        raise InputError(f"{name} is {state} at {where}. Correct the value or remove the row.")
-    raise AssumptionError(f"{name} is {value:.12g} at {where}, outside {allowed}. {remedy}")
+        raise InputError(f"{name} is {state} at {where}.", FILL_IN, where=where)
+    problem = f"{name} is {value:.12g} at {where}, outside {allowed}."
+    raise AssumptionError(problem, *remedies, where=where)
 
 
 def shared_width(table: Table, columns: Columns, needs: Needs) -> int | None:
@@ -156,9 +186,6 @@ def shared_width(table: Table, columns: Columns, needs: Needs) -> int | None:
                 f"{name} has {table.width(name) or 1} values per row but {columns.incumbent} has "
                 f"{width or 1}. Give every model's predictions in the same form."
             )
-        theirs, ours = (table.class_names(model) or () for model in (name, columns.incumbent))
-        if theirs != ours and set(theirs) & set(ours):
-            raise InputError(f"{name} and {columns.incumbent} must list the same classes in order.")
     if width and not needs.matrix:
         raise InputError(f"The {needs.title} takes one value per row, not {width}.")
     if needs.binary and (width or 2) != 2:

@@ -1,7 +1,7 @@
 """From a gate's assessment to its decision, which is plain data."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -26,8 +26,10 @@ from riskcert.report import advice, phrases
 from riskcert.report.assumptions import assumptions, quantity
 
 
-def concluded(assessment: Assessment, choice: Choice, released: bool) -> GateDecision:
-    """The decision that describes this choice."""
+def concluded(
+    assessment: Assessment, choice: Choice, released: bool, equal: Collection[str] = ()
+) -> GateDecision:
+    """The decision that describes this choice. The `equal` candidates repeat the incumbent."""
     policy, main = assessment.policy, assessment.evidence(choice)
     _refuse_unanswerable(assessment, choice)
     if released:
@@ -78,12 +80,16 @@ def concluded(assessment: Assessment, choice: Choice, released: bool) -> GateDec
             for index, each in criteria
             if not each.binds
         },
-        notes=() if released else _advice(assessment, choice, math.isfinite(rows_needed)),
+        notes=(
+            *map(advice.same_predictions, filter(equal.__contains__, names)),
+            *(() if released else _advice(assessment, choice, math.isfinite(rows_needed))),
+        ),
     )
 
 
 def assumptions_of(policy: Policy) -> tuple[str, ...]:
-    return assumptions(policy.columns, list(dict.fromkeys(policy.metrics.values())))
+    said = assumptions(policy.columns, list(dict.fromkeys(policy.metrics.values())))
+    return (*said, *map(advice.vouched_for, policy.settings.accept))
 
 
 def release_of(policy: Policy, update: Mixture | None) -> Release:
@@ -97,7 +103,8 @@ def release_of(policy: Policy, update: Mixture | None) -> Release:
         Guard(limits, update.closed, setup.guards_weights) if limits else None,
         setup.guard_targets,
         setup.thresholds[1 + next(iter(update.weights), -1)] if setup.thresholds else None,
-        setup.reading.classes,
+        setup.reading.plain or setup.reading.classes,
+        classes[1] if len(classes := setup.reading.classes or ()) == 2 else None,
     )
 
 

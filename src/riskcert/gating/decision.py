@@ -100,6 +100,8 @@ class PredictionDecision(ComparisonDecision):
             "requires_apply": release.requires_apply,
             "loss": release.loss and release.loss.name,
             "threshold": release.threshold,
+            "classes": release.classes and list(release.classes),
+            "positive": release.positive,
         }
 
 

@@ -11,6 +11,7 @@ from riskcert.data.columns import Columns
 from riskcert.data.table import Table
 from riskcert.gating.assessment import Assessment
 from riskcert.gating.blend_search import BlendSearch
+from riskcert.gating.checking import CheckedTable, check_sources
 from riskcert.gating.conclusion import concluded
 from riskcert.gating.decision import GateDecision
 from riskcert.gating.first_pass import FirstPassStats
@@ -29,12 +30,14 @@ def gate_table(table: Table, columns: Columns, settings: Settings) -> GateDecisi
     policy = Policy.of(table, columns, settings)
     if columns.proxies or isinstance(table, DrawnTable):
         sampled = SampledPolicy.wrapping(policy, getattr(table, "sampling", None))
+        check_sources(table, policy)  # The other checks need labelled rows that are typical.
         return sampled.described(gate_policy(table, sampled))
-    return gate_policy(table, policy)
+    return gate_policy(CheckedTable(table, policy), policy)
 
 
 def gate_policy(table: Table, policy: Policy) -> GateDecision:
-    """Gate the rows under a policy that is already settled."""
+    """Gate the rows under a policy that is already settled. A `CheckedTable` is also checked."""
+    checked = table if isinstance(table, CheckedTable) else None
     assessment, rounds = first_pass(table, policy)
     blocked = None
     for updates in rounds:
@@ -43,12 +46,16 @@ def gate_policy(table: Table, policy: Policy) -> GateDecision:
         choices = assessment.ranked(updates)
         proves = partial(_proves, table, assessment, choices)
         if winner := pick_winner(choices, assessment.estimate, proves):
-            return concluded(assessment, winner, released=True)
+            if checked:
+                checked.check_release(assessment, winner)
+            return concluded(
+                assessment, winner, released=True, equal=checked.equal if checked else ()
+            )
         blocked = blocked or next(filter(assessment.passes_overall, choices), None)
     closest = blocked or assessment.closest(assessment.updates)
     if policy.columns.slices and closest.update not in assessment.sliced:
         measure(table, assessment, [closest.update], overall=False, by_slice=True)
-    return concluded(assessment, closest, released=False)
+    return concluded(assessment, closest, released=False, equal=checked.equal if checked else ())
 
 
 def first_pass(table: Table, policy: Policy) -> tuple[Assessment, Iterable[list[Update]]]:

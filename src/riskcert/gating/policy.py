@@ -129,7 +129,7 @@ class Policy:
         settings, setup, needs = self.settings, self.setup, self.needs
         if self.columns.target is None and needs.target != "none":
             raise InputError(f"The {needs.title} needs the true values.", "Give `y`.")
-        if settings.blend and not any(map(self._demands_gain, self.criteria)):
+        if settings.blend and not any(map(self.demands_gain, self.criteria)):
             raise InputError(
                 "With `blend=True`, something must demand a gain: otherwise a tiny weight of any "
                 "model would pass.",
@@ -155,7 +155,8 @@ class Policy:
         for metric, criterion in binding:
             metric.check(criterion)
 
-    def _demands_gain(self, criterion: Criterion) -> bool:
+    def demands_gain(self, criterion: Criterion) -> bool:
+        """Whether a model that equals the incumbent fails the criterion."""
         if criterion.offset > 0 or criterion.factor == 0:
             return False
         gain = 0 if criterion.factor == 1 else self.metrics[criterion.metric].relative_factor(1) - 1

@@ -1,6 +1,6 @@
 """The predictor that a gate certifies: a blend of models, perhaps behind a guard."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 from riskcert.core.errors import InputError
 from riskcert.core.types import REAL_LINE, Floats, Interval
 from riskcert.data.arrays import as_column, as_numbers, check_aligned
+from riskcert.data.classes import column_orders
+from riskcert.data.frames import column_names, reordered
+from riskcert.data.labels import few, positions
 from riskcert.data.needs import Needs
 from riskcert.data.rows import Locate, check_range, checked_predictions
 from riskcert.metrics.losses import Loss
@@ -48,7 +51,11 @@ class Guard:
 
 @dataclass(frozen=True)
 class Release:
-    """What to serve. With no `weights` it is the incumbent."""
+    """What to serve. With no `weights` it is the incumbent.
+
+    `classes` are in the order of a matrix whose columns have no names. Of two classes, `positive`
+    is the one that the `threshold` is for.
+    """
 
     loss: Loss | None
     weights: Mapping[str, float]
@@ -56,6 +63,7 @@ class Release:
     target_range: Interval = REAL_LINE
     threshold: float | None = None
     classes: tuple[str, ...] | None = None
+    positive: str | None = None
 
     @property
     def requires_apply(self) -> bool:
@@ -68,9 +76,14 @@ class Release:
         candidates: Mapping[str, Any],
         sample_weight: Any = None,
         locate: Locate = "row {}".format,
+        headers: Sequence[tuple[str, ...] | None] | None = None,
     ) -> NDArray[Any]:
-        """The predictions of exactly what was certified, for new rows."""
-        return self.serve(incumbent, candidates, sample_weight, locate)[0]
+        """The predictions of exactly what was certified, for new rows.
+
+        Columns with names are matched by name, and are served in the order of the incumbent's.
+        `headers` names the columns of plain matrices: the incumbent's, then those in `weights`.
+        """
+        return self.serve(incumbent, candidates, sample_weight, locate, headers)[0]
 
     def serve(
         self,
@@ -78,12 +91,20 @@ class Release:
         candidates: Mapping[str, Any],
         sample_weight: Any = None,
         locate: Locate = "row {}".format,
+        headers: Sequence[tuple[str, ...] | None] | None = None,
     ) -> tuple[NDArray[Any], NDArray[np.bool_]]:
         """The result of `apply`, and for each row whether the guard fell back on the incumbent."""
         base = as_column(incumbent, "incumbent")
         used = {name: self._column(candidates, name, base.shape) for name in self.weights}
-        given = {"incumbent": incumbent, "sample_weight": sample_weight}
-        check_aligned(given | {f"candidate {name!r}": candidates[name] for name in used})
+        given = {"incumbent": incumbent} | {f"candidate {n!r}": candidates[n] for n in used}
+        check_aligned(given | {"sample_weight": sample_weight})
+        if base.ndim == 2:
+            names = dict(zip(given, headers or map(column_names, given.values()), strict=True))
+            ours, *orders = self._orders(names, base.shape[1])
+            for name, theirs in zip(used, orders, strict=True):
+                used[name] = reordered(used[name], np.array(theirs)[np.argsort(ours)].tolist())
+        elif len(self.classes or ()) > 2 and base.dtype.kind == "f" and (base % 1 > 0).any():
+            raise self._other_classes(1)
         outside = np.zeros(len(base), bool)
         if not self.requires_apply or not len(base):
             name, values = next(iter(used.items()), ("incumbent", base))
@@ -104,6 +125,27 @@ class Release:
                 outside |= ~(change <= limit if self.guard.closed else change < limit)
             served[outside] = base[outside]
         return served, outside
+
+    def positive_column(self, names: tuple[str, ...] | None) -> int:
+        """Which of two served columns the `threshold` is for, given the names of the incumbent's."""
+        if not self.classes or self.positive is None:
+            return 1
+        order = self._orders({"incumbent": names}, 2)[0]
+        return order[positions([self.positive], self.classes)[0]]
+
+    def _orders(self, headers: Mapping[str, tuple[str, ...] | None], width: int) -> list[list[int]]:
+        """For each model, the column of each class. An older release file names no classes."""
+        classes = self.classes or headers["incumbent"] or tuple(map(str, range(width)))
+        if len(classes) != width:
+            raise self._other_classes(width)
+        return column_orders(headers, classes)
+
+    def _other_classes(self, width: int) -> InputError:
+        return InputError(
+            f"The release is for the classes {few(self.classes or ())}, but the predictions have "
+            f"{width} value{'s' * (width > 1)} per row.",
+            "Give one column for each class.",
+        )
 
     def _column(self, candidates: Mapping[str, Any], name: str, shape: tuple[int, ...]) -> Any:
         if name not in candidates:

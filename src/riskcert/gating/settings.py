@@ -8,6 +8,7 @@ import numpy as np
 
 from riskcert.core.arguments import check_alpha, check_finite, check_positive
 from riskcert.core.errors import InputError
+from riskcert.data.checks import accepted
 from riskcert.data.columns import Columns
 from riskcert.metrics.as_metric import MetricLike
 from riskcert.metrics.base import Metric
@@ -58,9 +59,10 @@ class Settings:
             value = getattr(self, option.name)
             if isinstance(value, np.generic):  # A float32 would make every level single precision.
                 object.__setattr__(self, option.name, value.item())
-            elif option.name in ("require", "show", "accept"):
+            elif option.name in ("require", "show"):
                 listed = (value,) if isinstance(value, str) else tuple(value or ())
                 object.__setattr__(self, option.name, listed)
+        object.__setattr__(self, "accept", accepted(self.accept))
         check_alpha(self.alpha)
         margins = ("margin", "relative_margin", "slice_margin")
         for name in margins:

@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riskcert.core.types import Floats
+from riskcert.data.hashing import row_hashes
 from riskcert.metrics.losses.base import Targets
 
 SIZE = 1 << 15
 _ALL = np.uint64(2**64 - 1)
-_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 Part = Sequence[NDArray[Any]]
 """Hashes, weights, and the columns."""
@@ -29,13 +29,13 @@ class Subsample:
 
     @classmethod
     def of(cls, weights: Floats, y: Targets, predictions: Sequence[Floats]) -> "Subsample":
-        hashes = y.astype(float).view(np.uint64)
-        for values in predictions:
-            if values.ndim == 2:
-                values = (values * np.sqrt(2.0 + np.arange(values.shape[1]))).sum(axis=1)
-            hashes ^= hashes >> np.uint64(29)
-            hashes += values.view(np.uint64)
-            hashes *= _ODD
+        columns = [
+            (values * np.sqrt(2.0 + np.arange(values.shape[1]))).sum(axis=1)
+            if values.ndim == 2
+            else values
+            for values in (y.astype(float), *predictions)
+        ]
+        hashes = row_hashes(values.view(np.uint64) for values in columns)
         return cls(([hashes, weights, y, *predictions],))
 
     def __add__(self, other: "Subsample") -> "Subsample":

@@ -79,6 +79,8 @@ def _release(record: dict[str, Any], loss: Loss | None) -> SavedRelease:
         guard=guard,
         target_range=Interval(_number(low, -math.inf), _number(high, math.inf)),
         threshold=record.get("threshold"),
+        classes=tuple(map(str, record.get("classes") or ())) or None,
+        positive=record.get("positive"),
         origin=Origin(**record["data"]),
         record=record,
     )

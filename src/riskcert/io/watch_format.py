@@ -18,14 +18,16 @@ import numpy as np
 from riskcert.bounds.betting import Bets
 from riskcert.core.types import Interval
 from riskcert.core.updates import Update
+from riskcert.data.check_sums import CheckSums
+from riskcert.data.classes import ClassReading
 from riskcert.data.columns import Columns
 from riskcert.data.labels import canonical
+from riskcert.data.spelling import spellings
 from riskcert.gating.settings import Settings
 from riskcert.metrics.as_metric import as_metric
 from riskcert.watching.design import WatchDesign
 from riskcert.watching.evidence import WatchEvidence
 from riskcert.watching.means import MeanSequences
-from riskcert.watching.reading import Reading
 from riskcert.watching.repeats import SeenUnits
 from riskcert.watching.scope import ScopeEvidence
 
@@ -111,6 +113,8 @@ SETTINGS = _record(
     target_range=_NUMBERS,
     max_weight=_NUMBER,
     classes=_each(Form(canonical, str)),
+    positive=Form(canonical, str),
+    accept=_TEXTS,
 )
 MARKS = _pairs(
     _TEXT,
@@ -157,6 +161,31 @@ _DESIGN = _record(
     nested=_FLAG,
     bets=_record(Bets, stakes=_FLOATS, log_prior=_FLOATS),
 )
+_READING = _record(
+    ClassReading,
+    width=_COUNT,
+    names=_TEXTS,
+    labels=_SET,
+    guesses=_SET,
+    classes=_TEXTS,
+    by_label=("predicts_labels", _FLAG),
+    stated=_TEXTS,
+    plain=_TEXTS,
+    ties=_FLAG,
+)
+
+
+def _reading(saved: dict[str, Any]) -> ClassReading:
+    """An older file may have sorted its text labels, and its watch goes on in that order."""
+    saved = {key: value for key, value in saved.items() if key not in ("moments", "spellings")}
+    return _READING.read({"stated": saved["classes"] if _has_text(saved) else None} | saved)
+
+
+def _has_text(saved: dict[str, Any]) -> bool:
+    return not all(label.isdecimal() and len(label) == 1 for label in saved["classes"] or ())
+
+
+_SLICE = Form(list, lambda saved: (saved[0], str(spellings(saved[1:])[0])))
 STATE = _record(
     dict,  # A state also needs the settings, which the file holds only once.
     columns=_record(
@@ -169,16 +198,16 @@ STATE = _record(
         weight=_TEXT,
     ),
     id=("id_column", _TEXT),
-    reading=_record(
-        Reading,
-        width=_COUNT,
-        names=_TEXTS,
-        labels=_SET,
-        guesses=_SET,
-        classes=_TEXTS,
-        by_label=_FLAG,
+    reading=Form(_READING.encode, _reading),
+    sums=_record(
+        CheckSums,
+        rows=_COUNT,
         moments=_FLOATS,
-        spellings=_pairs(_TEXTS, _COUNT),
+        class_weights=_FLOATS,
+        soft=_FLOATS,
+        ones=_FLOATS,
+        histogram=_FLOATS,
+        tally=_pairs(_TEXTS, _COUNT),
     ),
     memory=_record(SeenUnits, groups=_WORDS, ids=_WORDS, contents=_WORDS),
     rows=_COUNT,
@@ -190,7 +219,7 @@ STATE = _record(
         WatchEvidence,
         design=_DESIGN,
         overall=_ACCOUNT,
-        slices=_pairs(_TEXTS, _ACCOUNT),
+        slices=_pairs(_SLICE, _ACCOUNT),
         gained=_FLAGS,
         harmed=_FLAGS,
         margin=_NUMBER,

@@ -3,15 +3,11 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn, TypeVar
+from typing import Any, Literal, NoReturn, TypeVar
 
 from riskcert.core.errors import AssumptionError, InputError
 from riskcert.core.verdict import Verdict
-from riskcert.data.classes import declared_classes, labels_in, predicts_labels, self_evident
 from riskcert.data.columns import Columns
-from riskcert.data.labels import ordered_classes
-from riskcert.data.rows import shared_width
-from riskcert.data.table import Table
 from riskcert.gating.conclusion import assumptions_of, demand_of, release_of
 from riskcert.gating.decision import GateDecision, PredictionDecision
 from riskcert.gating.policy import Policy
@@ -26,10 +22,6 @@ from riskcert.report.phrases import describe
 T = TypeVar("T")
 
 _NO_GUARD = "Blind mode cannot use the guard, whose limits come from the holdout."
-_NO_ORDER = (
-    "Blind mode cannot use the holdout to check which class each prediction is for. Give `classes` "
-    "in the order of the predictions; of two, the predicted one comes last."
-)
 _WITHHELD = (
     "Blind mode withholds the row and the value. Try the same call on other rows, or have the "
     "holdout's keeper run it without a ledger to see the error in full."
@@ -51,24 +43,14 @@ def blinded(settings: Settings, columns: Columns) -> Settings:
     return settings
 
 
-def with_classes(table: Table, columns: Columns, settings: Settings) -> Settings:
-    """The settings with the order of the classes settled, so that the gate does not test it.
-
-    That test compares the incumbent with the labels, so its error would be a free outcome.
-    """
-    needs = Policy.declared(columns, settings).needs
-    if settings.classes is not None or settings.positive is not None or needs.target != "class":
-        return settings
-    width, target = shared_width(table, columns, needs), str(columns.target)
-    if needs.labels != "never" and not width and predicts_labels(table, columns, None):
-        return settings
-    labels = labels_in(table, target)
-    named = declared_classes(table, columns, None, labels)
-    classes = ordered_classes(labels, width or 2, target, named)
-    yes_or_no = [label.lower() for label in classes] == ["no", "yes"]
-    if named or yes_or_no or self_evident(table, target, labels, classes):
-        return replace(settings, classes=classes)
-    raise InputError(_NO_ORDER, discreet=_NO_ORDER)
+def unless_checks_fail(gate: Callable[[], GateDecision]) -> GateDecision | Literal["retain"]:
+    """Sound rows can fail a check by chance, so that must look like any other retain."""
+    try:
+        return gate()
+    except InputError as error:
+        if error.check is None or error.discreet:
+            raise
+        return "retain"
 
 
 def concealed(work: Callable[[], T], declares_range: bool = False) -> T:
@@ -81,13 +63,14 @@ def concealed(work: Callable[[], T], declares_range: bool = False) -> T:
     except (ImportError, MemoryError, OSError):
         raise
     except Exception as error:
-        breached = declares_range and isinstance(error, AssumptionError)
+        breached = declares_range and isinstance(error, AssumptionError) and not error.check
         discreet = error.discreet if isinstance(error, InputError) else None
+        check = error.check if isinstance(error, InputError) else None
     # Raised out here, the new error keeps no reference to the old one.
     if breached:
         raise breach()
     if discreet:
-        raise InputError(f"{discreet} Nothing was spent.")
+        raise InputError(f"{discreet} Nothing was spent.", check=check)
     raise InputError(
         "The rows cannot be used: a value is missing or malformed, ids repeat or do not match, or "
         f"the predictions do not suit the loss or the labels. {_WITHHELD} Nothing was spent."

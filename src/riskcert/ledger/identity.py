@@ -150,6 +150,8 @@ def call_of(table: Table, policy: Policy, ids: str | None) -> str:
         "columns": [list(candidates), len(slices), list(roles)],
         "rows": Digests(table).rows([*names, *filter(None, [ids])]),
     }
+    if setup.reading.orders:
+        call["orders"] = [setup.reading.orders.get(name) for name in names]
     if not isinstance(settings.metric, str | None) and (loss := policy.main.loss):
         own = partial(_own_losses, policy, loss)
         losses = table.fold(policy.reader.request(_STAGE), own, _add)

@@ -77,15 +77,14 @@ class Ledger:
 
         settings = self.checked(columns, settings, ids, holdout)
 
-        if self.blind:
-            settings = self.shielded(partial(blinding.with_classes, table, columns, settings))
-
         def identify() -> tuple[Policy, HoldoutIdentity, str]:
             policy = Policy.of(table, columns, settings)
             rows = holdout_of(table, columns, ids, holdout)
             return policy, rows, call_of(table, policy, ids if self.blind else None)
 
         policy, rows, call = self.shielded(identify)
+        if self.blind:  # A check may have caused an earlier retain, so `accept` makes a new call.
+            call = " ".join([call, *settings.accept])
         with opened(self.path, write=True) as book:
             numbers, notes = accounts_of(book, rows, settings.alpha, self.blind)
             entry = _Entry(book, numbers, call, rows.content, table, columns, settings, self.blind)
@@ -138,19 +137,20 @@ class _Entry:
     blind: bool
 
     def make(self) -> tuple[GateDecision | None, Attempt, bool]:
-        """The decision (None for a blind breach or repeat), its entry, and whether that is old."""
+        """The decision (None if a blind call has none), its entry, and whether that is old."""
         accounts = list(map(self.book.account, self.numbers))
         same = [old for account in accounts for old in account.attempts if old.call == self.call]
         if same and self.blind:  # Gating again could only add an outcome, with no budget for it.
             return None, same[-1], True
         if same:
-            decision, old = self._gate(same[-1].level), same[-1]
+            again, old = self._gate(same[-1].level), same[-1]
             # Should a later release decide otherwise, that is a second chance, and is paid for.
-            if decision is not None and decision.weights == old.weights:
-                return decision, old, True
+            if isinstance(again, GateDecision) and again.weights == old.weights:
+                return again, old, True
         budget = next_budget(accounts)
-        decision = self._gate(budget.level)
-        outcome: Outcome = "breach"
+        found = self._gate(budget.level)
+        decision = None if isinstance(found, str) else found
+        outcome: Outcome = "retain" if found == "retain" else "breach"
         after = budget.spent()
         if decision is not None:
             outcome = "release" if decision.released else "retain"
@@ -171,15 +171,14 @@ class _Entry:
             self.book.enter(number, attempt)
         return decision, attempt, False
 
-    def _gate(self, level: float) -> GateDecision | None:
+    def _gate(self, level: float) -> GateDecision | Outcome:
         settings = replace(self.settings, alpha=level)
         if not self.blind:
             return gate_table(self.table, self.columns, settings)
         ranges = (settings.support, settings.max_change, settings.target_range, settings.max_weight)
         declares = any(declared is not None for declared in ranges)
         try:
-            return blinding.concealed(
-                lambda: gate_table(self.table, self.columns, settings), declares
-            )
+            gate = partial(gate_table, self.table, self.columns, settings)
+            return blinding.concealed(partial(blinding.unless_checks_fail, gate), declares)
         except AssumptionError:
-            return None
+            return "breach"

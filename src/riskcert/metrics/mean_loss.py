@@ -8,7 +8,7 @@ import numpy as np
 from riskcert.bounds.guard import ceiling
 from riskcert.core.errors import AssumptionError, InputError
 from riskcert.core.types import REAL_LINE, Floats, Interval
-from riskcert.data.needs import Needs
+from riskcert.data.needs import UNIT, Needs
 from riskcert.data.rows import Rows, check_range
 from riskcert.metrics import losses
 from riskcert.metrics.base import TRIM_REMEDY, Metric
@@ -223,6 +223,7 @@ def needs_of(
     remedy = f"The {title} is not defined there."
     if loss.target == "class":
         remedy = f"The {title} needs probabilities, not percentages or logits."
+    on_probabilities = loss.target == "class" and loss.domain == UNIT and loss.convex
     return Needs(
         title=title,
         target="class" if of_classes else "none" if loss.target == "none" else "number",
@@ -231,6 +232,9 @@ def needs_of(
         targets=REAL_LINE if of_classes else loss.possible_targets(target_range),
         predictions=predictions,
         matrix=loss.target == "class",
+        ties=loss.name == "brier",
+        on_probabilities=on_probabilities,
+        on_decisions=not on_probabilities,
     )
 
 

@@ -36,3 +36,11 @@ def which_average(result: CriterionResult) -> InputError:
         check="average",
         discreet="With `groups`, say which `average` is meant: groups or rows.",
     )
+
+
+def same_predictions(candidate: str) -> str:
+    return f"The incumbent and {candidate} make the same predictions on every row of the holdout."
+
+
+def vouched_for(check: str) -> str:
+    return f"The check {check!r} was not run: you vouched for the data with `accept`."

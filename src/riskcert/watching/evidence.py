@@ -16,7 +16,6 @@ from riskcert.gating.measure import Measured
 from riskcert.gating.policy import Policy
 from riskcert.gating.settings import Settings
 from riskcert.watching.design import WatchDesign
-from riskcert.watching.repeats import spelling
 from riskcert.watching.scope import ScopeEvidence
 
 MOST_SLICES = 1_000
@@ -54,9 +53,8 @@ class WatchEvidence:
     def after(self, measured: Measured, policy: Policy) -> "WatchEvidence":
         design, slices = self.design, dict(self.slices)
         for scope in filter(None, measured.rows):
-            key = (scope[0], spelling(scope[1]))
-            account = slices.get(key) or ScopeEvidence.start(design, policy).for_slice(design)
-            slices[key] = account.after(measured, scope, design)
+            account = slices.get(scope) or ScopeEvidence.start(design, policy).for_slice(design)
+            slices[scope] = account.after(measured, scope, design)
             if len(slices) > (most := min(MOST_SLICES, MOST_BOUNDS // len(design.updates))):
                 raise InputError(
                     f"The `slices` have over {most:,} values in all, the limit for a watch of "

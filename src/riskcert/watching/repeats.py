@@ -1,19 +1,18 @@
 """Remembering the groups and ids that were counted, so that none is counted again."""
 
-import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from riskcert.core.errors import AssumptionError
 from riskcert.core.types import Ints
-from riskcert.data.labels import canonical
+from riskcert.data.hashing import Words, row_hashes, text_hashes
+from riskcert.data.labels import canonical, is_whole
+from riskcert.data.spelling import Respelled
 from riskcert.data.table import Chunk, Labels
-
-Words = NDArray[np.uint64]
-_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 def _nothing() -> Words:
@@ -33,7 +32,7 @@ class SeenUnits:
 
     def with_groups(self, chunk: Chunk, column: str) -> "SeenUnits":
         codes, levels = chunk.labels[column]
-        digests = _digests(levels)
+        digests = _digests(levels, self.groups)
         if (back := _find(self.groups, digests)[1]).any():
             row = int(np.argmax(back[codes]))
             raise AssumptionError(
@@ -51,7 +50,7 @@ class SeenUnits:
     ) -> tuple["SeenUnits", Ints]:
         """Also the rows whose ids are new. Any other row must be a copy of the one counted."""
         codes, levels = chunk.labels[column]
-        ids, contents = _digests(levels)[codes], _contents(chunk, models)
+        ids, contents = _digests(levels, self.ids)[codes], _contents(chunk, models)
         distinct, first = np.unique(ids, return_index=True)
         places, known = _find(self.ids, distinct)
         memory = SeenUnits(
@@ -69,12 +68,6 @@ class SeenUnits:
         return memory, np.sort(first[~known])
 
 
-def spelling(level: str) -> str:
-    """7 and 7.0 agree, since a batch's type may depend on its other rows. v7 and v7.0 do not."""
-    whole = level.endswith(".0") and level[:-2].removeprefix("-").isdecimal()
-    return level[:-2] if whole else level
-
-
 def burn_order(chunk: Chunk, column: str) -> Ints:
     """The chunk's groups in an order that says nothing about them.
 
@@ -82,7 +75,7 @@ def burn_order(chunk: Chunk, column: str) -> Ints:
     """
     codes, levels = chunk.labels[column]
     arrivals = codes[np.flatnonzero(np.diff(codes, prepend=-1))]
-    return arrivals if arrivals.size == len(levels) else np.argsort(_digests(levels))
+    return arrivals if arrivals.size == len(levels) else np.argsort(text_hashes(levels))
 
 
 def _find(known: Words, wanted: Words) -> tuple[Ints, NDArray[np.bool_]]:
@@ -90,27 +83,29 @@ def _find(known: Words, wanted: Words) -> tuple[Ints, NDArray[np.bool_]]:
     return places, places < np.searchsorted(known, wanted, side="right")
 
 
-def _digests(levels: Iterable[str]) -> Words:
-    texts = (spelling(level).encode(errors="backslashreplace") for level in levels)
-    data = b"".join([hashlib.blake2b(text, digest_size=8).digest() for text in texts])
-    return np.frombuffer(data, "<u8").astype(np.uint64)
+def _digests(levels: Sequence[str], known: Words) -> Words:
+    """Older state files know a value from Python as it prints, such as "True" for "true"."""
+    digests = text_hashes(levels)
+    respelled = [code for code, level in enumerate(levels) if isinstance(level, Respelled)]
+    printed = text_hashes(cast(Respelled, levels[code]).printed for code in respelled)
+    digests[respelled] = np.where(_find(known, printed)[1], printed, digests[respelled])
+    return digests
 
 
 def _contents(chunk: Chunk, names: Sequence[str]) -> Words:
     """A digest of each row. It is the same whether a number was read as one or as a label."""
-    total = np.zeros(1, np.uint64)
+    columns = []
     for name in names:
         values = chunk.numbers[name] if name in chunk.numbers else _as_numbers(chunk.labels[name])
         with np.errstate(over="ignore"):
             single = values.reshape(len(values), -1).astype(np.float32) + np.float32(0)
-        for words in single.view(np.uint32).T:
-            total = (total ^ (total >> np.uint64(29)) ^ words) * _ODD
-    return total
+        columns += list(single.view(np.uint32).T)
+    return row_hashes(columns)
 
 
 def _as_numbers(labels: Labels) -> NDArray[np.float64]:
     texts = [canonical(level) for level in labels.levels]
-    numbers = (_digests(texts) >> np.uint64(40)).astype(float)
-    whole = [code for code, text in enumerate(texts) if text.removeprefix("-").isdecimal()]
+    numbers = (text_hashes(texts) >> np.uint64(40)).astype(float)
+    whole = [code for code, text in enumerate(texts) if is_whole(text)]
     numbers[whole] = [float(texts[code]) for code in whole]
     return numbers[labels.codes]

@@ -8,17 +8,21 @@ from functools import cached_property, reduce
 import numpy as np
 
 from riskcert.bounds.guard import coarse
-from riskcert.core.errors import AssumptionError
+from riskcert.core.errors import AssumptionError, InputError
+from riskcert.data import checks
+from riskcert.data.check_sums import CheckSums
 from riskcert.data.chunks import collected, joined, length, taken
+from riskcert.data.classes import ClassReading
 from riskcert.data.columns import Columns
 from riskcert.data.parallel import ordered_map
 from riskcert.data.table import Chunk, Table
+from riskcert.gating.checking import check_sources
 from riskcert.gating.policy import Policy
 from riskcert.gating.settings import Settings
 from riskcert.metrics.mean import MeanMetric
 from riskcert.metrics.predictions import Predictions
 from riskcert.watching.evidence import WatchEvidence
-from riskcert.watching.reading import Reading
+from riskcert.watching.reading import reading_after
 from riskcert.watching.repeats import SeenUnits, burn_order
 
 HEADROOM = 2.0
@@ -28,6 +32,10 @@ Much of a gain can lie in the few rows where the models disagree most, and a wid
 stream little.
 """
 
+_EARLY_ROWS, _WEAKLY = 300, 1.5
+"""Misread labels can make so large a difference that it is proved before a check is sure. So in
+the first rows, a verdict waits while a check fails by this many standard errors."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class WatchState:
@@ -36,14 +44,15 @@ class WatchState:
     The first `burnt` rows only set the guards' `limits`; that goes on until the models have
     differed on `burn_in` of them, which `differing` counts. Then the `book` opens. `history` holds
     the rows, lower bound, estimate and upper bound of the leading update at some of the looks.
-    `decided` says that some look has given a verdict.
+    `decided` says that some look has given a verdict; until then, `sums` are kept for the checks.
     """
 
     settings: Settings
     burn_in: int
     columns: Columns
     id_column: str | None = None
-    reading: Reading = field(default_factory=Reading)
+    reading: ClassReading = field(default_factory=ClassReading)
+    sums: CheckSums | None = None
     memory: SeenUnits = field(default_factory=SeenUnits)
     rows: int = 0
     copies: int = 0
@@ -56,12 +65,25 @@ class WatchState:
 
     @cached_property
     def policy(self) -> Policy:
-        return self.reading.policy(self.columns, self.settings)
+        return Policy.declared(self.columns, self.settings, self.reading, self.reading.width)
 
     @cached_property
     def doubt(self) -> str | None:
         """Why a first verdict must wait for more rows, if the labels may be misread."""
-        return None if self.decided else self.reading.doubt(self.columns, self.settings)
+        try:
+            if self.sums and self.sums.rows < _EARLY_ROWS:
+                self.check_predictions(_WEAKLY)
+        except InputError as error:
+            return error.problem
+        return None
+
+    def check_predictions(self, clearly: float) -> None:
+        """Run the checks on the rows so far, unless there has been a verdict."""
+        if self.sums and not self.decided:
+            reader, accept = self.policy.reader, self.settings.accept
+            checks.check_predictions(self.sums, reader, accept, clearly)
+            if "no-skill" not in accept:
+                checks.check_outcomes(self.sums, reader, clearly)
 
     def check(self) -> None:
         """Refuse settings that a stream in these columns cannot honour."""
@@ -82,9 +104,13 @@ class WatchState:
 
     def after(self, table: Table) -> "WatchState":
         """The state with these rows taken in. It is not a look: no verdict changes."""
-        reading = self.reading.after(table, self.columns, self.settings, self.rows)
+        check_sources(table, self.policy)
+        reading = reading_after(table, self.policy, self.rows)
         state, chunks = replace(self, reading=reading)._new_rows(table)
-        state = replace(state, rows=state.rows + sum(map(length, chunks)))
+        sums, reader = state.sums, state.policy.reader
+        for chunk in chunks if reader.needs.target == "class" and not self.decided else ():
+            sums = sums + CheckSums.of(reader, chunk) if sums else CheckSums.of(reader, chunk)
+        state = replace(state, rows=state.rows + sum(map(length, chunks)), sums=sums)
         while chunks and state.book is None:
             state, rest = state._burn(chunks[0])
             chunks[:1] = rest

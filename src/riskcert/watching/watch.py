@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from riskcert.core.errors import InputError
+from riskcert.data.checks import CLEARLY
 from riskcert.data.columns import Columns
 from riskcert.data.table import Table
 from riskcert.gating.holdout import holdout
@@ -16,6 +17,8 @@ from riskcert.watching.state import WatchState
 
 BURN_IN = 100
 _HISTORY_SPACING = 1.03
+_AT_ANY_LOOK = 5.0
+"""The standard errors by which a check must fail at a look that gives no verdict."""
 _ANY_COLUMNS = Columns(target="y", incumbent="incumbent", candidates={"candidate": "candidate"})
 
 
@@ -72,6 +75,25 @@ class Watch:
         tables = [table] if len(incumbent) else []
         return self.update_from(tables, columns, None if ids is None else "ids")
 
+    def accept(self, *checks: str) -> None:
+        """Vouch for data that fails these checks, and go on with the same watch.
+
+        Parameters
+        ----------
+        *checks : str
+            The names of checks, as the option `accept` takes them.
+
+        Examples
+        --------
+        >>> import riskcert as rc
+        >>> watch = rc.Watch("brier")
+        >>> watch.accept("hard-labels")
+        >>> watch.update([0, 1] * 50, [0, 1] * 50, [0.4, 0.6] * 50).outcome
+        'worse'
+        """
+        self.settings = replace(self.settings, accept=(*self.settings.accept, *checks))
+        self.state = self.state and replace(self.state, settings=self.settings)
+
     def update_from(
         self, tables: Iterable[Table], columns: Columns, id_column: str | None = None
     ) -> WatchDecision:
@@ -93,6 +115,7 @@ class Watch:
         if state.book and state.rows > seen:
             state = replace(state, book=state.book.looked(state.settings))
         decision, history = WatchDecision.of(state), state.history
+        state.check_predictions(CLEARLY if decision.stopped else _AT_ANY_LOOK)
         if decision.units and not (history and state.rows < _HISTORY_SPACING * history[-1][0]):
             point = (state.rows, decision.lower, decision.estimate, decision.upper)
             state = replace(state, history=(*history, point))

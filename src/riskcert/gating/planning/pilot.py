@@ -8,6 +8,7 @@ from riskcert.core.updates import STEPS, Choice, Update
 from riskcert.data.chunks import collected, joined
 from riskcert.data.table import Table
 from riskcert.gating.assessment import Assessment
+from riskcert.gating.checking import CheckedTable
 from riskcert.gating.gate_table import first_pass, measure
 from riskcert.gating.planning.cutoffs import Cutoffs
 from riskcert.gating.policy import Policy
@@ -30,6 +31,7 @@ class Pilot:
 
     @classmethod
     def of(cls, table: Table, policy: Policy) -> "Pilot":
+        table = CheckedTable(table, policy)
         assessment, rounds = first_pass(table, policy)
         updates = [update for batch in rounds for update in batch]
         if policy.settings.blend and policy.main.loss:

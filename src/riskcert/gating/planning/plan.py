@@ -80,6 +80,8 @@ def plan_table(table: Table, columns: Columns, settings: Settings, power: float,
         try:
             pilots[name] = Pilot.of(table, Policy.of(table, columns, replace(settings, **way)))
         except InputError as error:
+            if error.check:
+                raise
             errors[name] = error
     if not pilots or (asked in errors and asked != "as_is"):
         raise errors.get(asked) or errors["as_is"]

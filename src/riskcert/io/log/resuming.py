@@ -29,6 +29,7 @@ def resume(log: Log, new: Watch, path: Path, progress: Progress) -> CaughtUp:
             )
         if not (watch.state and watch.state.rows):  # No row has bound it to its settings yet.
             watch = copy.copy(new)
+        watch.accept(*new.settings.accept)
         _refuse_changes(watch, new, path)
         look = log.catch_up(watch, marks, progress)
         if look.marks != marks:
@@ -39,7 +40,9 @@ def resume(log: Log, new: Watch, path: Path, progress: Progress) -> CaughtUp:
 def _refuse_changes(saved: Watch, asked: Watch, path: Path) -> None:
     old, new = (SETTINGS.write(w.settings) | {"burn_in": w.burn_in} for w in (saved, asked))
     if changes := [
-        f"{name} was {old[name]}, now {new[name]}" for name in old if old[name] != new[name]
+        f"{name} was {old[name]}, now {new[name]}"
+        for name in old
+        if old[name] != new[name] and name != "accept"
     ]:
         raise InputError(
             f"The settings differ from those saved in {path}: {'; '.join(changes)}. A verdict is "

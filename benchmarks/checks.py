@@ -1,0 +1,126 @@
+"""How often each check stops sound input, and how often it catches the slip that it is for.
+
+    python benchmarks/checks.py [FOLDER] [--trials N]
+
+FOLDER holds NAME_predictions.parquet files with the columns y, incumbent, retrained, boosted,
+forest and broken. Without it, only the simulated populations are used.
+"""
+
+import argparse
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import riskcert as rc
+from riskcert.data.columns import Columns
+from riskcert.gating.gate_table import gate_table
+from riskcert.gating.settings import Settings
+from riskcert.io.tables import open_table
+
+SIZES = (50, 300, 2000)
+
+
+def simulated(rate, rows=400_000):
+    """Labels with about that share of positives, and two fairly calibrated models."""
+    rng = np.random.default_rng(0)
+    logit = np.log(rate / (1 - rate)) - 0.7 * (rate < 0.2) + rng.normal(0, 1.2, rows)
+    old, new = (1 / (1 + np.exp(-logit - rng.normal(0, noise, rows))) for noise in (0.6, 0.2))
+    return (rng.random(rows) < 1 / (1 + np.exp(-logit))).astype(int), old, new
+
+
+def sound_populations(folder):
+    found = {}
+    for path in sorted(folder.glob("*_predictions.parquet")) if folder else ():
+        frame = pl.read_parquet(path)
+        if frame["y"].n_unique() == 2:
+            name = path.stem.removesuffix("_predictions")
+            for old, new in [
+                ("incumbent", "retrained"),
+                ("forest", "broken"),
+                ("broken", "boosted"),
+            ]:
+                found[f"{name}, {old} and {new}"] = tuple(
+                    frame[c].to_numpy() for c in ("y", old, new)
+                )
+    for rate in (0.3, 0.01, 0.001):
+        y, old, new = found[f"rate {rate}"] = simulated(rate)
+        found[f"rate {rate}, constant incumbent"] = y, np.full(len(y), y.mean()), new
+    for name, (y, old, new) in list(found.items()):
+        if "constant" not in name and "broken" not in name:
+            for digits in (1, 2):
+                found[f"{name}, rounded to {digits}"] = y, old.round(digits), new.round(digits)
+    return found
+
+
+def slips():
+    y, old, new = simulated(0.3)
+    return {
+        "classes reversed": (1 - y, old, new),
+        "score of the predicted label": (y, np.maximum(old, 1 - old), np.maximum(new, 1 - new)),
+        "predict for predict_proba": (y, 1.0 * (old > 0.5), new),
+        "positives only": (y[y == 1], old[y == 1], new[y == 1]),
+    }
+
+
+def stops(run, population, size, trials):
+    rng, found = np.random.default_rng(size), Counter()
+    for _ in range(trials):
+        rows = rng.integers(len(population[0]), size=size)
+        try:
+            run(*(column[rows] for column in population))
+        except rc.InputError as error:
+            if error.check is None:
+                raise
+            found[error.check] += 1
+    return found
+
+
+def gate(metric):
+    return lambda y, old, new: rc.gate(y, old, new, metric)
+
+
+def watch(y, old, new):
+    watcher = rc.Watch("brier")
+    for rows in np.array_split(np.arange(len(y)), 10):
+        watcher.update(y[rows], old[rows], new[rows])
+
+
+def gate_file(y, old, new):
+    """With unused columns of ids and dates that have nothing to do with the changes."""
+    rng = np.random.default_rng(int(1e6 * old.sum()))
+    days = np.datetime64("2024-01-01") + rng.integers(25, size=len(y))
+    users = rng.zipf(1.5, len(y)) % 500
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "holdout.parquet"
+        pl.DataFrame({"y": y, "old": old, "new": new, "day": days, "user_id": users}).write_parquet(
+            path
+        )
+        columns = Columns(target="y", incumbent="old", candidates={"new": "new"})
+        gate_table(open_table([path], columns.names), columns, Settings(metric="brier"))
+
+
+def report(title, run, populations, sizes, trials):
+    print(f"\n{title}: stops in {trials} samples of {', '.join(map(str, sizes))} rows")
+    total = Counter()
+    for name, population in populations.items():
+        found = [stops(run, population, size, trials) for size in sizes]
+        total += sum(found, Counter())
+        if any(found):
+            print(f"  {name:52}", *(f"{each.total():5}" for each in found), *sum(found, Counter()))
+    print(f"  in all {len(populations) * len(sizes) * trials:,} samples: {dict(total) or 'none'}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, nargs="?")
+    parser.add_argument("--trials", type=int, default=100)
+    options = parser.parse_args()
+    sound, trials = sound_populations(options.folder), options.trials
+    report("Sound input, Brier loss", gate("brier"), sound, SIZES, trials)
+    report("Sound input, accuracy", gate("accuracy"), sound, SIZES, trials)
+    report("Sound input, a watch with 10 looks", watch, sound, SIZES[-1:], trials // 5)
+    report("Sound input, files", gate_file, sound, (5000,), trials // 5)
+    report("Slips, Brier loss", gate("brier"), slips(), SIZES, trials)
