@@ -169,6 +169,9 @@ def test_two_columns_and_a_positive_class():
         rc.gate(y, old, {"new": new}, "recall")
     with pytest.raises(rc.InputError):
         rc.gate(y, old.to_numpy(), new.to_numpy(), "recall", positive="fraud")
+    assert rc.gate(y, old, {"new": new}, "auc").estimate == pytest.approx(
+        rc.gate(Y, OLD, NEW, "auc").estimate
+    )
     options = {"classes": ["fraud", "legit"], "positive": "fraud"}
     assert rc.gate(y, old.to_numpy(), new.to_numpy(), "recall", **options).estimate == expected
 

@@ -52,7 +52,7 @@ class CheckedTable:
         return summary
 
     def check_release(self, assessment: Assessment, choice: Choice) -> None:
-        """Stop if the release of this choice rests on rows that a file shows to be dependent."""
+        """Stop if this choice's release rests on rows that a file shows to be dependent."""
         policy = assessment.policy
         if "dependence" in policy.settings.accept:
             return

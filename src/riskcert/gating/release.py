@@ -127,7 +127,7 @@ class Release:
         return served, outside
 
     def positive_column(self, names: tuple[str, ...] | None) -> int:
-        """Which of two served columns the `threshold` is for, given the names of the incumbent's."""
+        """Which of two served columns the `threshold` is for, given the incumbent's names."""
         if not self.classes or self.positive is None:
             return 1
         order = self._orders({"incumbent": names}, 2)[0]

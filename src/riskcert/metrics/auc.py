@@ -16,6 +16,7 @@ class Auc(CertifiedRankMetric):
     """The chance that a positive scores higher than a negative, with ties counting half."""
 
     names: ClassVar[tuple[str, ...]] = ("auc", "roc_auc")
+    symmetric = True
     name, title = "auc", "AUC"
     shown_with = ("ks", "average_precision")
 

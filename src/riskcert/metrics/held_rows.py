@@ -104,10 +104,15 @@ class RankMetric(Metric):
     """A metric of how a classifier's scores order the rows. Higher is better."""
 
     higher_is_better = True
+    symmetric = False
+    """Whether a release on it means the same whichever class is the positive one."""
 
     @property
     def needs(self) -> Needs:
-        return Needs(title=self.title, target="class", matrix=True, binary=True)
+        symmetric = self.symmetric or self.certified_by is not None
+        return Needs(
+            title=self.title, target="class", matrix=True, binary=True, symmetric=symmetric
+        )
 
     def can_hold(self, count: int) -> bool:
         """Whether that many rows may be kept in memory. If not, the gate is refused."""
