@@ -75,6 +75,14 @@ def copied_rows(rng, groups, copies):
     return AucSample.of(y, old, new, np.full(y.size, 1 / copies), codes), 0.0
 
 
+def few_bad_groups(rng, groups, chance):
+    """Most groups hold both classes. A rare one holds only positives, which are ranked last."""
+    bad = np.repeat(flipped(rng, groups, chance), 2)
+    y = bad | (np.arange(bad.size) % 2 == 0)
+    codes, w = np.arange(y.size) // 2, np.full(y.size, 0.5)
+    return AucSample.of(y, 1.0 * y, np.where(bad, -1.0, y), w, codes), 2 * chance / (1 + chance)
+
+
 LAWS = {
     # name: (law, alpha, trials, the share of the radius that is too little)
     "matchings, rare": (lambda rng: few_bad_rows(rng, 30, 40, 0.05, True), 0.1, 300, 0.55),
@@ -83,7 +91,8 @@ LAWS = {
     "two stages, columns": (lambda rng: few_bad_rows(rng, 1500, 1500, 0.1, False), 0.1, 150, 0.2),
     "two stages, noisy": (lambda rng: noisy(rng, 200, 1500), 0.1, 200, 0.3),
     "weights": (lambda rng: few_bad_heavy_rows(rng, 0.03), 0.1, 150, 0.35),
-    "groups": (lambda rng: copied_rows(rng, 600, 3), 0.1, 150, 0.2),
+    "many groups": (lambda rng: copied_rows(rng, 1600, 2), 0.1, 150, 0.25),
+    "few groups": (lambda rng: few_bad_groups(rng, 40, 0.03), 0.1, 150, 0.15),
 }
 
 

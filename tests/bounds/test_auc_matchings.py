@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from riskcert.bounds import matchings
+from riskcert.bounds import group_matchings, matchings
 from riskcert.bounds.auc import AucSample
 from riskcert.bounds.betting import BETS, Wealth
 from riskcert.bounds.group_matchings import log_pairing_mean
@@ -95,7 +95,9 @@ def test_matching_mean_never_exceeds_brute_force_wherever_the_iteration_stops(st
     assert steps < 50 or np.median(gaps) < 0.01
 
 
-def test_pairing_mean_never_exceeds_brute_force():
+@pytest.mark.parametrize("tabulated", [0, 100])
+def test_pairing_mean_never_exceeds_brute_force(tabulated, monkeypatch):
+    monkeypatch.setattr(group_matchings, "_MOST_TABULATED", tabulated)
     rng, gaps = np.random.default_rng(0), []
     for _ in range(120):
         count = rng.integers(4, 9)
@@ -123,6 +125,18 @@ def test_pairing_mean_of_many_single_rows_matches_the_exact_sum_over_matchings()
     payoffs = mixed * math.log1p(stake / 2)
     exact = np.logaddexp.reduce(ways + payoffs) - np.logaddexp.reduce(ways)
     assert exact - 0.2 < log_pairing_mean(sample.matrix(1, -1), sample.groups, stake, 0.0) <= exact
+
+
+def test_moments_over_pairs_of_groups_agree_with_the_full_table():
+    rng = np.random.default_rng(0)
+    y, old, new = draw(rng, 20, 30)
+    codes, w = rng.permutation(np.arange(50) % 17), rng.uniform(0, 0.3, 50)
+    means, covariances = AucSample.of(y, old, new, w, codes).groups.moments
+    sums = (
+        1 - group_payoffs(y, old, new, w, codes, (0.9, -1), 1.0, 0.2, 1.2)[np.triu_indices(17, 1)]
+    )
+    terms = np.array([0.9, -1, -0.2])
+    assert (terms @ means, terms @ covariances @ terms) == pytest.approx((sums.mean(), sums.var()))
 
 
 def test_least_log_payoff_is_a_lower_bound_that_two_points_attain():

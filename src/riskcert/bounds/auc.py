@@ -54,7 +54,11 @@ class AucSample:
         new_wins = Wins.of(new[is_row], new[is_column])
         if weights is None:
             return cls(old_wins, new_wins, None, None)
-        grouped = None if groups is None else Groups.of(groups, weights, is_row, (old, new))
+        grouped = None
+        if groups is not None:
+            grouped = Groups.of(groups, weights, is_row, (old, new)).with_moments(
+                old_wins, new_wins
+            )
         return cls(old_wins, new_wins, (weights[is_row], weights[is_column]), grouped)
 
     def matrix(self, old_weight: float, new_weight: float) -> PairMatrix:
@@ -93,7 +97,7 @@ class AucSample:
         (rare, common), level = map(float, self.new.shape), -math.log(alpha)
         if self.weights:
             rare, common = (float(each.sum()) for each in self.weights)
-            rare *= common / (2 * self.groups.count if self.groups else self.new.shape[1])
+            rare *= common / (1.5 * self.groups.count if self.groups else self.new.shape[1])
         price, power = (0.9, 4) if self.weights or common * growth < TWO_STAGE_FROM else (-0.8, 2)
         normal = math.sqrt(2 * max(level + price, 0.2) / growth) * error
         far = -headroom * math.expm1(-(level + 0.5) / (rare * growth))
@@ -117,7 +121,7 @@ class AucSample:
         log_mean: Callable[[float, float], float]
         if self.groups:
             best /= math.sqrt(self.groups.count)
-            stakes = np.minimum(best / np.array([0.008, 0.025, 0.08]), [0.85, 0.55, 0.3])
+            stakes = np.minimum(best / np.array([0.008, 0.025, 0.08]), [0.9, 0.6, 0.35])
             bets = Bets(stakes, np.full(3, -math.log(3) - ROUNDING))
             log_mean = partial(log_pairing_mean, matrix, self.groups)
         else:

@@ -5,15 +5,18 @@ independent. See docs/proofs/auc.md.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from riskcert.bounds.matchings import ROUNDING
 from riskcert.bounds.pairs import PairMatrix, Wins
+from riskcert.bounds.two_stage import least_log_payoff
 from riskcert.core.types import Bools, Floats, Ints
 
 _MOST_STEPS = 30
+_MOST_TABULATED = 1500  # Every pair of groups is visited for at most this many groups,
+_MOST_WORK = 2e8  # and if groups times rows are at most this.
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +25,9 @@ class Groups:
 
     The weights of a group sum to at most one. `own_wins` holds, for the incumbent and for the
     candidate, each group's weighted wins over its own columns, which no bet may use.
+
+    Two different groups have three sums: of the incumbent's wins, of the candidate's, and of the
+    weights. If the groups are few, `moments` holds the means and the covariances of the three.
     """
 
     count: int
@@ -30,6 +36,7 @@ class Groups:
     row_weights: Floats
     column_weights: Floats
     own_wins: Floats
+    moments: tuple[Floats, Floats] | None = None
 
     @classmethod
     def of(
@@ -50,6 +57,29 @@ class Groups:
         own_wins = np.array([own(values) for values in scores])
         return cls(count, of_rows, of_columns, row_weights, column_weights, own_wins)
 
+    def with_moments(self, old: Wins, new: Wins) -> "Groups":
+        count, m = self.count, self.of_rows.size
+        if not 2 <= count <= _MOST_TABULATED or count * m > _MOST_WORK:
+            return self
+        order = np.argsort(self.of_columns)
+        members = np.split(order, self.of_columns[order].searchsorted(np.arange(1, count)))
+
+        def table(wins: Wins) -> Floats:
+            places, rows = wins.columns, wins.columns.order_of_others
+            groups, weights = self.of_rows[rows], self.row_weights[rows] / 2
+            sums = np.empty((count, count))
+            for group, columns in enumerate(members):
+                ends = np.append(places.below[columns], places.through[columns])
+                steps = np.bincount(ends, np.tile(self.column_weights[columns], 2), m + 1)
+                sums[group] = np.bincount(groups, weights * steps[:m].cumsum(), count)
+            return sums
+
+        above = np.triu(np.ones((count, count), dtype=bool), 1)
+        sums = np.array(
+            [(x + x.T)[above] for x in (table(old), table(new), np.outer(*self.totals()))]
+        )
+        return replace(self, moments=(sums.mean(axis=1), np.cov(sums, bias=True)))
+
     def totals(self, on_rows: Floats | float = 1.0, on_columns: Floats | float = 1.0) -> Floats:
         """Each group's weighted sum over its rows, and below it that over its columns."""
         rows = np.bincount(self.of_rows, self.row_weights * on_rows, self.count)
@@ -63,10 +93,21 @@ def log_pairing_mean(matrix: PairMatrix, groups: Groups, stake: float, origin: f
     The payoff of two groups is 1 - stake · Σ wᵢwⱼ (entry - origin) / (high - origin), summed over
     the rows of either and the columns of the other.
     """
+    half, least = groups.count // 2, math.log1p(-stake) - ROUNDING
+    if groups.moments:  # By Jensen's inequality, the mean of the logs is a lower bound.
+        means, covariances = groups.moments
+        terms = np.array([matrix.old_weight, matrix.new_weight, -origin])
+        terms /= matrix.support.high - origin
+        variance = max(terms @ covariances @ terms, 0.0) + ROUNDING * float(terms @ terms)
+        least = float(least_log_payoff(np.array(stake), float(terms @ means), variance, 1.0, 0.0))
+    return max(half * least, _from_splits(matrix, groups, stake, origin))
+
+
+def _from_splits(matrix: PairMatrix, groups: Groups, stake: float, origin: float) -> float:
+    """A lower bound on the same mean that removes the noise of pairing, given many groups."""
     count, half = groups.count, groups.count // 2
-    trivial = half * math.log1p(-stake) - ROUNDING * count
     if count < 4:
-        return trivial
+        return -math.inf
     (m, n), (low, high) = matrix.shape, matrix.support
     rows, columns = groups.totals()
     own = np.array([matrix.old_weight, matrix.new_weight]) @ groups.own_wins
@@ -107,10 +148,10 @@ def log_pairing_mean(matrix: PairMatrix, groups: Groups, stake: float, origin: f
     room = np.maximum(least / 3 - np.abs(errors), 1e-12)
     strays = 2 * float(np.exp(-half * room**2 / (2 * (variances + width * room / 3))).sum())
     if not strays < 0.5:
-        return trivial
+        return -math.inf
     logs = -np.log(x)
     unsampled = (count - 1 - half) / (count - 2)
     cost = float((errors**2 + variances * unsampled / half).sum()) / least
     cost += strays * (half * width + float(np.ptp(logs)))
     log = half * float(2 * logs.mean() + errors.mean()) - cost / (1 - strays) + math.log1p(-strays)
-    return max(trivial, log - ROUNDING * count * math.sqrt(m + n) / least)
+    return log - ROUNDING * count * math.sqrt(m + n) / least
