@@ -59,7 +59,7 @@ def test_checkpoints_that_are_no_better_pass_at_most_at_alpha(options):
 def test_frames_of_class_probabilities_keep_the_order_that_they_name():
     y = np.where(Y > -0.6, "a", "b")
     old, *new = (pd.DataFrame({"b": np.full(len(y), p), "a": 1 - p}) for p in (0.7, 0.45, 0.2, 0.6))
-    decision = rc.safe_stop(y, old, new, "brier")
+    decision = rc.safe_stop(y, old, new, "brier", accept="no-skill")
     assert decision.passed == (0, 1)
     assert decision.estimate == pytest.approx(0.16 - 0.41, abs=0.02)
 

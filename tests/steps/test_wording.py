@@ -10,7 +10,7 @@ X, Y = np.ones((200, 1)), np.arange(200) < 150
 def test_a_printed_bound_is_never_stronger_than_the_proved_one():
     step = rc.safe_step(rc.LinearProblem(X, Y, [0.0], "log", norm_bound=1), rc.Ball(1.0), rng=0)
     assert "at most -0.0123 " in str(replace(step, upper=-0.01239))
-    stop = rc.safe_stop(Y, np.full(200, 0.5), [np.full(200, 0.1)], "brier")
+    stop = rc.safe_stop(Y, np.full(200, 0.5), [np.full(200, 0.1)], "brier", accept="no-skill")
     assert "at most +0.0124 " in str(replace(stop, upper=0.01231))
 
 
