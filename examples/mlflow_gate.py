@@ -27,13 +27,9 @@ def promote(name, version, X, y, ids, ledger):
     if str(champion) == str(version):
         return None
 
-    old, new = (mlflow.sklearn.load_model(f"models:/{name}/{v}") for v in (champion, version))
-    if list(old.classes_) != list(new.classes_):
-        raise ValueError(f"Versions {champion} and {version} predict different classes.")
-    challenger = {f"version {version}": new.predict_proba(X)}
-    decision = ledger.gate(
-        y, old.predict_proba(X), challenger, loss="brier", ids=ids, classes=old.classes_
-    )
+    # Any flavor will do, such as scikit-learn, XGBoost or LightGBM, and the two may differ.
+    old, new = (mlflow.pyfunc.load_model(f"models:/{name}/{v}") for v in (champion, version))
+    decision = ledger.gate(y, old, {f"version {version}": new}, X=X, metric="brier", ids=ids)
 
     verdict = "released" if decision.released else "retained"
     with mlflow.start_run(run_name=f"gate {name} {version}") as run:
@@ -48,9 +44,9 @@ def promote(name, version, X, y, ids, ledger):
     return decision
 
 
-def register(name, model):
+def register(name, model, flavor=mlflow.sklearn):
     with mlflow.start_run(run_name="train"):
-        logged = mlflow.sklearn.log_model(
+        logged = flavor.log_model(
             model, name="model", registered_model_name=name, pip_requirements=["scikit-learn"]
         )
     return logged.registered_model_version

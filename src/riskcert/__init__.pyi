@@ -14,6 +14,7 @@ from .core.errors import AssumptionError as AssumptionError
 from .core.errors import InputError as InputError
 from .core.types import Interval as Interval
 from .data.needs import Needs as Needs
+from .gating.certified_model import CertifiedModel as CertifiedModel
 from .gating.decision import GateDecision as GateDecision
 from .gating.gate import gate as gate
 from .gating.planning.plan import plan as plan

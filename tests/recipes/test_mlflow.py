@@ -22,10 +22,29 @@ for version in (2, 3):
     run = client.get_run(tags["riskcert.run"])
     summary = mlflow.artifacts.load_text(f"{run.info.artifact_uri}/verdict.md").splitlines()[0]
     print(tags["riskcert.verdict"], run.data.params["champion"], run.data.params["level"], summary)
+
+import lightgbm, numpy as np, riskcert as rc, xgboost
+X, y = example["make_classification"](6000, n_informative=8, random_state=0)
+X_train, y_train, X, y = X[:3000], y[:3000], X[3000:], y[3000:]
+trees = xgboost.XGBClassifier(n_estimators=20, n_jobs=1).fit(X_train, y_train)
+stumps = lightgbm.LGBMClassifier(n_estimators=2, n_jobs=1, verbose=-1).fit(X_train, y_train)
+for model, flavor, better in ((trees, mlflow.xgboost, True), (stumps, mlflow.lightgbm, False)):
+    version, ledger = example["register"]("churn", model, flavor), rc.Ledger("store/boosters.db")
+    assert example["promote"]("churn", version, X, y, range(3000), ledger).released == better
+blend = rc.gate(y, stumps, trees, "log", X=X, blend=True).as_model(stumps, trees)
+logged = mlflow.sklearn.log_model(
+    blend, name="blend", serialization_format="cloudpickle", pip_requirements=["scikit-learn"]
+)
+loaded = mlflow.pyfunc.load_model(logged.model_uri)
+assert (loaded.predict(X) == blend.predict(X)).all()
+assert (loaded.get_raw_model().predict_proba(X) == blend.predict_proba(X)).all()
 """
 
 
-@pytest.mark.skipif(not importlib.util.find_spec("mlflow"), reason="needs MLflow")
+@pytest.mark.skipif(
+    not all(map(importlib.util.find_spec, ["mlflow", "xgboost", "lightgbm"])),
+    reason="needs MLflow, XGBoost and LightGBM",
+)
 def test_only_the_better_version_becomes_champion(tmp_path):
     environment = {name: v for name, v in os.environ.items() if not name.startswith("MLFLOW_")}
     environment |= {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true"}

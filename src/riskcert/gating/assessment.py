@@ -9,7 +9,7 @@ from itertools import starmap
 from typing import Any
 
 from riskcert.core.errors import InputError
-from riskcert.core.updates import Choice, Update
+from riskcert.core.updates import Choice, Ray, Update
 from riskcert.core.winner import ranked
 from riskcert.data.units import Scope, natural_order
 from riskcert.gating.measure import GuardLimits, Measured
@@ -35,6 +35,7 @@ class Assessment:
         self.updates: dict[Update, None] = {}
         self.slices: list[tuple[str, str]] = []
         self.sliced: set[Update] = set()
+        self._harmed: set[tuple[Ray, Scope]] = set()
         self._summaries: dict[tuple[Scope, Update, int], Any] = {}
         self._evidence: dict[tuple[Scope, Choice, int], Evidence] = {}
 
@@ -142,7 +143,9 @@ class Assessment:
         if not all(self.meets(choice, index, scope) for index, scope in required):
             return False
         free = (scope for scope in self.slices if self.judge_of(scope) is None)
-        return not any(self.looks_worse(choice, scope) for scope in free)
+        harmed = [scope for scope in free if self.looks_worse(choice, scope)]
+        self._harmed |= {(choice.update.ray, scope) for scope in harmed}
+        return not harmed
 
     def judge_of(self, scope: tuple[str, str]) -> int | None:
         """The criterion that says how much a slice may lose in the main metric, if there is one."""
@@ -154,8 +157,21 @@ class Assessment:
         return None
 
     def looks_worse(self, choice: Choice, scope: Scope) -> bool:
-        evidence, level = self.evidence(choice, 0, scope), self.slice_level(choice)
-        return evidence.estimate > 0 and evidence.looks_worse(level, self.evidence(choice))
+        """Whether a slice blocks the update. A block claims nothing, so it spends no alpha.
+
+        A slice that has blocked a blend goes on blocking other weights of the same mix while its
+        estimate is worse. Otherwise the weight would just shrink until the harm was hidden.
+        """
+        evidence = self.evidence(choice, 0, scope)
+        if not evidence.estimate > 0:
+            return False
+        return (choice.update.ray, scope) in self._harmed or evidence.looks_worse(
+            self.blocking_level, self.evidence(choice)
+        )
+
+    @property
+    def blocking_level(self) -> float:
+        return self.levels.alpha / len(self.slices)
 
     def slice_level(self, choice: Choice) -> float:
         """The level of each slice's bounds on the main metric, which hold together."""

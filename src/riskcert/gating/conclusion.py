@@ -17,6 +17,7 @@ from riskcert.core.winner import pick_winner
 from riskcert.data.units import Scope
 from riskcert.gating.assessment import Assessment
 from riskcert.gating.decision import BlendBand, GateDecision
+from riskcert.gating.models import output_methods
 from riskcert.gating.policy import Policy
 from riskcert.gating.release import Guard, Release
 from riskcert.metrics.base import Evidence
@@ -60,6 +61,7 @@ def concluded(
         criteria=tuple(_result(assessment, choice, i) for i, each in criteria if each.binds),
         assumptions=assumptions_of(policy),
         release=release_of(policy, mixture if released else None),
+        methods=output_methods(policy),
         considered=release_of(policy, mixture).weights,
         candidates=candidates,
         bands=bands,

@@ -12,11 +12,14 @@ from riskcert.core.errors import InputError
 from riskcert.core.types import Floats, Interval
 from riskcert.core.verdict import Verdict
 from riskcert.gating.holdout import is_dask, named
+from riskcert.gating.models import shared_methods, unwrapped
 from riskcert.gating.release import Guard, Release
 from riskcert.report import comparison
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from riskcert.gating.certified_model import CertifiedModel
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -53,9 +56,13 @@ class BlendBand:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class PredictionDecision(ComparisonDecision):
-    """A decision between models that are known by their predictions."""
+    """A decision between models that are known by their predictions.
+
+    `methods` are those of a model object that give such predictions, in order of preference.
+    """
 
     release: Release
+    methods: tuple[str, ...] = ()
 
     @property
     def guard(self) -> Guard | None:
@@ -92,6 +99,31 @@ class PredictionDecision(ComparisonDecision):
 
             return apply_lazily(self.release, incumbent, models, sample_weight)
         return self.release.apply(incumbent, models, sample_weight)
+
+    def as_model(self, incumbent: Any, candidates: Any) -> "CertifiedModel":
+        """One estimator that serves exactly what was certified; after a retain, the incumbent.
+
+        Parameters
+        ----------
+        incumbent, candidates
+            The fitted models or functions whose predictions were gated, as `riskcert.gate` takes
+            them with `X`. Only those that the release needs are kept.
+
+        Returns
+        -------
+        CertifiedModel
+        """
+        from riskcert.gating.certified_model import CertifiedModel
+
+        release = self.release
+        models = named(candidates, next(iter(release.weights), "candidate"))
+        if missing := [name for name in release.weights if name not in models]:
+            raise InputError(f"The release needs the model {missing[0]!r}.")
+        used = {name: unwrapped(models[name], name) for name in release.weights}
+        incumbent = unwrapped(incumbent, "the incumbent")
+        methods = shared_methods(self.methods or ("predict",), [incumbent, *used.values()])
+        needed = release.requires_apply or not used
+        return CertifiedModel(release, incumbent if needed else None, used, methods)
 
     def to_dict(self) -> dict[str, Any]:
         release = self.release

@@ -16,6 +16,7 @@ def gate(
     loss: MetricLike | None = None,
     *,
     metric: MetricLike | None = None,
+    X: Any = None,
     require: str | Sequence[str] = (),
     show: str | Sequence[str] = (),
     threshold: float | Mapping[str, float] | None = None,
@@ -57,6 +58,9 @@ def gate(
         Two names for one option: the main metric, which must be proved better and which ranks
         the candidates. A name such as "auc", "log", "rmse" or "pinball:0.9", or a function of the
         targets and the predictions that returns each row's loss.
+    X : array-like or data frame, optional
+        The holdout's features. `incumbent` and `candidates` are then fitted models from
+        scikit-learn, XGBoost, LightGBM or MLflow, or functions of `X`.
     require : str or sequence of str
         Further demands, such as "recall >= incumbent - 0.01", "brier <= incumbent * 1.02" or
         "auc >= 0.7 for each region". Without a main metric, no gain is needed.

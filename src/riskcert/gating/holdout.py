@@ -1,14 +1,17 @@
 """The arguments of a call in Python, as a table of columns and the settings."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from riskcert.core.errors import InputError
-from riskcert.data.arrays import ArrayTable
+from riskcert.data.arrays import ArrayTable, check_aligned
 from riskcert.data.columns import Columns
 from riskcert.data.table import Table
+from riskcert.gating.models import predictions_of
+from riskcert.gating.policy import Policy
 from riskcert.gating.settings import Settings
 
 _COLUMN_ARGUMENTS = ("groups", "slices", "sample_weight", "per", "strata", "ids", "proxy")
@@ -19,8 +22,43 @@ def question(
 ) -> tuple[Table, Columns, Settings]:
     """The table and the settings that the arguments of `riskcert.gate` stand for."""
     given = {name: arguments.pop(name) for name in _COLUMN_ARGUMENTS if name in arguments}
+    X = arguments.pop("X", None)
     settings = Settings.of(**arguments)
+    if X is not None:
+        incumbent, candidates, settings = from_models(y, incumbent, candidates, X, settings, given)
+    elif hasattr(incumbent, "predict") or callable(incumbent):
+        raise InputError("The incumbent is a model, not its predictions.", "Give its rows as `X`.")
     return *holdout(y, incumbent, candidates, **given), settings
+
+
+def from_models(
+    y: Any, incumbent: Any, candidates: Any, X: Any, settings: Settings, given: Mapping[str, Any]
+) -> tuple[Any, dict[str, Any], Settings]:
+    """The models' predictions for `X`, and the settings with the classes that the models name."""
+    check_aligned({"y": y, "X": X, **given})
+    models = named(candidates, "candidate")
+    columns = _columns(y, models, given)
+    settings.check(columns)
+    by_column = dict(zip(columns.models, [incumbent, *models.values()], strict=True))
+    found, classes = predictions_of(by_column, X, Policy.declared(columns, settings))
+    return found[0], dict(zip(models, found[1:], strict=True)), replace(settings, classes=classes)
+
+
+def _columns(y: Any, models: Mapping[str, Any], given: Mapping[str, Any]) -> Columns:
+    def role(name: str) -> str | None:
+        return None if given.get(name) is None else name
+
+    cuts = named(given["slices"], "slice") if role("slices") else {}
+    return Columns(
+        target=None if y is None else "y",
+        incumbent="incumbent",
+        candidates={name: f"candidate {name!r}" for name in models},
+        group=role("groups"),
+        slices={name: f"slice {name!r}" for name in cuts},
+        weight=role("sample_weight"),
+        per=role("per"),
+        strata=role("strata"),
+    )
 
 
 def holdout(
@@ -41,19 +79,9 @@ def holdout(
     models = named(candidates, "candidate")
     cuts = {} if slices is None else named(slices, "slice")
     judged = {} if proxy is None else _judged(proxy, list(models))
-    columns = Columns(
-        target=None if y is None else "y",
-        incumbent="incumbent",
-        candidates={name: f"candidate {name!r}" for name in models},
-        group=None if groups is None else "groups",
-        slices={name: f"slice {name!r}" for name in cuts},
-        weight=None if sample_weight is None else "sample_weight",
-        per=None if per is None else "per",
-        strata=None if strata is None else "strata",
-        proxies=tuple(judged),
-    )
     data = {"y": y, "incumbent": incumbent, "groups": groups, "sample_weight": sample_weight}
-    data |= {"per": per, "strata": strata} | judged
+    data |= {"per": per, "strata": strata, "slices": slices} | judged
+    columns = replace(_columns(y, models, data), proxies=tuple(judged))
     data |= {columns.candidates[name]: values for name, values in models.items()}
     data |= {columns.slices[name]: values for name, values in cuts.items()}
     data = {name: data[name] for name in columns.names} | ({} if ids is None else {"ids": ids})

@@ -96,9 +96,9 @@ class Forecast:
         for scope in assessment.slices:
             evidence = assessment.evidence(choice, 0, scope)
             if evidence.defined and assessment.judge_of(scope) is None:
-                radius = evidence.rough_radius(assessment.slice_level(choice), n / self.pilot.units)
+                radius = evidence.rough_radius(assessment.blocking_level, n / self.pilot.units)
                 if math.isinf(radius):
-                    radius = -ndtri(assessment.slice_level(choice)) * self._error(
+                    radius = -ndtri(assessment.blocking_level) * self._error(
                         evidence, n, False
                     )
                 chance *= ndtr((radius - evidence.estimate) / self._error(evidence, n, doubting))
