@@ -113,10 +113,11 @@ def test_a_requirement_for_each_slice_names_those_that_fail_or_are_undefined():
     [{"loss": "log", "blend": True}, {"loss": "log", "guard": True, "sample_weight": 1 + OLD}],
 )
 def test_a_harmed_slice_blocks_though_the_range_is_wide(options):
-    small, odds = ROW % 12 == 0, 8 * OLD / (1 - OLD)
-    new = np.where(small, odds / (1 + odds), NEW["better"])
-    assert rc.gate(Y, OLD, new, **options).released
-    decision = rc.gate(Y, OLD, new, slices=small, **options)
+    small, odds = ROW % 12 == 0, NEW["better"] / (1 - NEW["better"])
+    old = np.where(small, 1.5 * odds / (1 + 1.5 * odds), OLD)
+    new = np.where(small, 8 * odds / (1 + 8 * odds), NEW["better"])
+    assert rc.gate(Y, old, new, **options).released
+    decision = rc.gate(Y, old, new, slices=small, **options)
     assert not decision.released
     assert [each.blocks for each in decision.slices] == [False, True]
 

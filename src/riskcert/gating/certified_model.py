@@ -149,7 +149,7 @@ class CertifiedModel(BaseEstimator):
             (served,) = outputs.values()
         else:
             incumbent = output("the incumbent", self.incumbent)
-            served = release.apply(incumbent, outputs, sample_weight)
-            self.n_fallbacks_ += int(release.falls_back(incumbent, outputs, sample_weight).sum())
+            served, fallbacks = release.serve(incumbent, outputs, sample_weight)
+            self.n_fallbacks_ += int(np.sum(fallbacks))
         self.n_rows_ += len(served)
         return served

@@ -98,9 +98,7 @@ class Forecast:
             if evidence.defined and assessment.judge_of(scope) is None:
                 radius = evidence.rough_radius(assessment.blocking_level, n / self.pilot.units)
                 if math.isinf(radius):
-                    radius = -ndtri(assessment.blocking_level) * self._error(
-                        evidence, n, False
-                    )
+                    radius = -ndtri(assessment.blocking_level) * self._error(evidence, n, False)
                 chance *= ndtr((radius - evidence.estimate) / self._error(evidence, n, doubting))
         return float(chance)
 
