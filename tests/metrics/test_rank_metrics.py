@@ -11,7 +11,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 import riskcert as rc
 from riskcert.bounds.auc import AucSample
 from riskcert.data import arrays
-from riskcert.metrics import held_rows
+from riskcert.metrics import held_rows, uncertified
 
 
 def holdout(n=4000, seed=0, decimals=2):
@@ -175,6 +175,40 @@ def test_multiclass_auc_is_shown(kind, suffix):
     average = suffix[1:] or "macro"
     expected = [roc_auc_score(y, p, multi_class=kind, average=average) for p in (old, new)]
     assert list(decision.estimates.values()) == [pytest.approx(expected)]
+
+
+@pytest.mark.parametrize("options", [{}, {"guard": True}, {"blend": True}])
+@pytest.mark.parametrize("matrix", [False, True])
+def test_a_loss_on_probabilities_shows_the_auc_of_what_is_served(options, matrix):
+    y, *scores = holdout(decimals=1)
+    old, new = (1 / (1 + np.exp(1 + (600 - s) / 70)) for s in scores)
+    given = [np.column_stack([1 - p, p]) if matrix else p for p in (old, new)]
+    decision = rc.gate(y, given[0], {"new": given[1]}, metric="brier", **options)
+    served = decision.apply(given[0], {"new": given[1]})
+    expected = [roc_auc_score(y, p) for p in (old, served[:, 1] if matrix else served)]
+    assert decision.released
+    assert decision.estimates["AUC"] == pytest.approx(expected, abs=1e-12)
+
+
+def test_a_large_gate_on_a_loss_holds_no_rows_for_the_auc(monkeypatch):
+    monkeypatch.setattr(uncertified, "MOST_COMPANION_ROWS", 1000)
+    monkeypatch.setattr(arrays, "CHUNK_ROWS", 300)
+    y, *scores = holdout()
+    old, new = (1 / (1 + np.exp(1 + (600 - s) / 70)) for s in scores)
+    decision = rc.gate(y, old, {"new": new}, metric="brier")
+    assert (decision.released, decision.estimates) == (True, {})
+
+
+def test_bounds_found_on_demand_ignore_later_changes_to_the_arrays():
+    def proved(overwrite):
+        y, old, new = holdout()
+        models = {"new": new, "half": (old + new) / 2}
+        decision = rc.gate(y, old, models, metric="auc", require="recall@fpr:0.2 >= incumbent")
+        if overwrite:
+            models["half"][:] = 0
+        return decision.candidates["half"].proved
+
+    assert proved(overwrite=False) is proved(overwrite=True) is True
 
 
 def test_too_many_rows_are_refused(monkeypatch):

@@ -80,7 +80,7 @@ def concluded(
                 metric.sign * (evidence.incumbent + evidence.estimate),
             )
             for index, each in criteria
-            if not each.binds
+            if not each.binds and assessment.evidence(choice, index).defined
         },
         notes=(
             *map(advice.same_predictions, filter(equal.__contains__, names)),

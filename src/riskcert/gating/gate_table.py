@@ -32,7 +32,7 @@ def gate_table(table: Table, columns: Columns, settings: Settings) -> GateDecisi
         sampled = SampledPolicy.wrapping(policy, getattr(table, "sampling", None))
         check_sources(table, policy)  # The other checks need labelled rows that are typical.
         return sampled.described(gate_policy(table, sampled))
-    return gate_policy(CheckedTable(table, policy), policy)
+    return gate_policy(CheckedTable(table, policy), policy.with_companion())
 
 
 def gate_policy(table: Table, policy: Policy) -> GateDecision:

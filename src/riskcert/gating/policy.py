@@ -25,6 +25,7 @@ from riskcert.metrics.losses import Loss
 from riskcert.metrics.mean import MeanMetric
 from riskcert.metrics.mean_loss import MeanLoss
 from riskcert.metrics.setup import Feature, Setup
+from riskcert.metrics.uncertified import CompanionAuc
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,6 +83,17 @@ class Policy:
         )
         policy._check()
         return policy
+
+    def with_companion(self) -> "Policy":
+        """The policy that also shows the AUC, if it has a loss on two classes' probabilities."""
+        metrics, companion = self.metrics.values(), CompanionAuc()
+        wanted = any(isinstance(m, MeanLoss) and m.needs.probabilities for m in metrics)
+        possible = self.setup.class_count == 2 and self.setup.features <= companion.supports
+        if not (wanted and possible) or any(metric.name == companion.name for metric in metrics):
+            return self
+        criteria = (*self.criteria, Criterion(metric=companion.name, offset=math.inf))
+        shown = {companion.name: companion.prepared(self.setup)}
+        return replace(self, criteria=criteria, metrics={**self.metrics, **shown})
 
     @property
     def main(self) -> Metric:

@@ -23,7 +23,7 @@ from riskcert.metrics.setup import Mixture
 T = TypeVar("T")
 MOST_ROWS = 20_000_000
 MOST_SCORES = 100_000_000
-"""The most rows times models times classes, where two classes count as one."""
+"""The most numbers that all the models' predictions may hold together."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,13 +41,13 @@ class HeldChunk:
     worked_out: dict[Hashable, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, rows: Rows, units: Units) -> "HeldChunk":
-        scores = [
-            values[units.rows, 1] if values.shape[1:] == (2,) else values[units.rows]
-            for values in (rows.incumbent, *rows.candidates)
-        ]
-        weights = None if rows.weights is None else rows.weights[units.rows]
-        return cls(rows.y[units.rows], scores, weights, units.codes)
+    def of(cls, rows: Rows, units: Units, copied: bool) -> "HeldChunk":
+        def own(values: NDArray[Any]) -> NDArray[Any]:
+            return np.array(values[units.rows], copy=copied or None)
+
+        scores = [own(values) for values in (rows.incumbent, *rows.candidates)]
+        weights = None if rows.weights is None else own(rows.weights)
+        return cls(own(rows.y), scores, weights, units.codes)
 
 
 @dataclass(frozen=True)
@@ -74,11 +74,16 @@ class HeldRows:
     def y(self) -> NDArray[Any]:
         return self.shared("y", lambda: np.concatenate([c.y for c in self.chunks], dtype=np.int32))
 
-    def scores(self, update: Weights | None = None) -> Floats:
-        """An update's scores, or with none the incumbent's."""
+    def predictions(self, update: Weights | None = None) -> Floats:
+        """An update's predictions, or with no weights the incumbent's."""
         parts = [(weight, 1 + index) for index, weight in (update or {}).items()] or [(1.0, 0)]
         blends = (mix(c.scores[0], [(w, c.scores[i]) for w, i in parts]) for c in self.chunks)
         return np.concatenate(list(blends))
+
+    def scores(self, update: Weights | None = None) -> Floats:
+        """The same, but of two classes only the positive one's."""
+        values = self.predictions(update)
+        return values[:, 1] if values.shape[1:] == (2,) else values
 
     def groups(self) -> Ints | None:
         """Each row's group, numbered from 0 across the chunks."""
@@ -116,8 +121,7 @@ class RankMetric(Metric):
 
     def can_hold(self, count: int) -> bool:
         """Whether that many rows may be kept in memory. If not, the gate is refused."""
-        classes = self.setup.class_count
-        each = max(len(self.setup.model_names), 1) * (1 if classes == 2 else classes)
+        each = max(len(self.setup.model_names), 1) * (self.setup.width or 1)
         if count > (most := min(MOST_ROWS, MOST_SCORES // each)):
             raise InputError(
                 f"The {self.title} ranks all the scores in memory, so with these models it takes "
@@ -134,8 +138,10 @@ class RankMetric(Metric):
         criterion: Criterion,
         scopes: Sequence[Units],
     ) -> list[HeldRows]:
-        hold = partial(HeldChunk.of, predictions.rows)
-        chunks = [predictions.shared((HeldChunk, each), partial(hold, each)) for each in scopes]
+        # Some bounds are found on demand, when the caller may have reused the arrays.
+        copied = self.certified_by is None
+        hold = partial(HeldChunk.of, predictions.rows, copied=copied)
+        chunks = [predictions.shared((HeldChunk, copied, s), partial(hold, s)) for s in scopes]
         return [HeldRows(self, 0, ()) + HeldRows(self, len(each.y), (each,)) for each in chunks]
 
 

@@ -10,8 +10,8 @@ from riskcert.core.criterion import Criterion
 from riskcert.core.types import Bools, Floats
 from riskcert.data.needs import UNIT, Needs
 from riskcert.metrics.base import Evidence, Metric
-from riskcert.metrics.held_rows import HeldRows, RankMetric
-from riskcert.metrics.predictions import Weights
+from riskcert.metrics.held_rows import MOST_SCORES, HeldRows, RankMetric
+from riskcert.metrics.predictions import Weights, guarded_change
 from riskcert.metrics.setup import Mixture
 
 MOST_COMPANION_ROWS = 1_000_000
@@ -141,22 +141,32 @@ class MulticlassAuc(_Uncertified):
         )
 
 
-class CompanionAuc(_Uncertified):
-    """The AUC that is shown beside a loss on probabilities.
+class CompanionAuc(RankMetric):
+    """The AUC that is shown beside a loss on the probabilities of two classes.
 
-    It never stops a gate, and lets a large one stream: for more than two classes, or past
-    `MOST_COMPANION_ROWS`, it holds no rows and is undefined.
+    It never stops a gate, and lets a large one stream: past `MOST_COMPANION_ROWS` it holds no
+    rows, and is undefined.
     """
 
     name, title, certified_by = "auc", "AUC", "auc"
-
-    @property
-    def needs(self) -> Needs:
-        return Needs(title=self.title, target="class", matrix=True)
+    supports = RankMetric.supports | {"guard"}
 
     def can_hold(self, count: int) -> bool:
-        return count <= MOST_COMPANION_ROWS and self.setup.class_count == 2
+        return (
+            count <= MOST_COMPANION_ROWS and count * len(self.setup.model_names) <= MOST_SCORES / 10
+        )
 
-    def value(self, rows: HeldRows, update: Weights) -> float:
-        curve = self.curve(rows, update)
-        return 1 - (curve.weights * curve.false_rates).sum() / 2
+    def evidence(self, summary: HeldRows, criterion: Criterion, update: Mixture) -> Evidence:
+        if not summary.has_classes(2):
+            return EstimateOnly(criterion, math.nan, math.nan)
+        setup, old, new = self.setup, summary.scores(), summary.scores(update.weights)
+        for index, limit in update.limits.items():
+            assert setup.guard
+            models = summary.predictions(), summary.predictions({index: 1.0})
+            weights = summary.weights(pooled=True) if setup.guards_weights else None
+            change = guarded_change(setup.guard, *models, setup.guard_targets, weights)
+            new = np.where(change <= limit if update.closed else change < limit, new, old)
+        positive, weights = summary.y == 1, summary.weights(setup.pooled)
+        curves = (RocPoints.of(positive, scores, weights) for scores in (old, new))
+        risks = (float((each.weights * each.false_rates).sum()) / 2 - 1 for each in curves)
+        return EstimateOnly(criterion, *risks)
