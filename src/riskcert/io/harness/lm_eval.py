@@ -13,6 +13,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import jiter
 import numpy as np
 
 from riskcert.core.errors import InputError
@@ -21,8 +22,8 @@ from riskcert.io.harness.log import SHARE, Log, Samples, Scale, json_lines, read
 _TIME = r"_(?P<time>\d{4}-\d\d-\d\dT[\d.:-]+)"
 SAMPLES = re.compile(rf"samples_(?P<task>.+?)(?:{_TIME})?\.jsonl")
 
-_BULKY = ("doc", "arguments", "resps", "filtered_resps")
-_NOT_SCORES = {"doc_id", "target", "filter", "metrics", "doc_hash", "prompt_hash", "target_hash"}
+_UNUSED = ("doc", "arguments", "resps", "filtered_resps", "metrics", "prompt_hash", "target_hash")
+_NOT_SCORES = {"doc_id", "target", "filter", "doc_hash"}
 _SHARES = re.compile(r"(?:^|_)(?:acc|accuracy|exact|em|f1|pass@\d+|pass_at|math_verify)(?:_|$)")
 # How the harness aggregates these metrics, unless a task says otherwise.
 _AGGREGATIONS = {
@@ -96,8 +97,8 @@ class LmEvalLog(Log):
         rows, seen = defaultdict(list), Counter[int]()
         listed = [entry["name"] for entry in self._entry("configs").get("filter_list", ())]
         with understood(self.files[0]):
-            for row in json_lines(self.files[0]):
-                for key in _BULKY:
+            for row in json_lines(self.files[0], jiter.from_json):
+                for key in _UNUSED:
                     row.pop(key, None)
                 if "filter" not in row:  # Early versions log an item once for each, unnamed.
                     row["filter"] = (listed or ["none"])[seen[row["doc_id"]]]

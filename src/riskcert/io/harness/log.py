@@ -1,7 +1,8 @@
 """What every reader of a harness gives: one model's logged scores on one task."""
 
 import json
-from collections.abc import Iterator, Sequence
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -101,15 +102,12 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
 
 
-def json_lines(path: Path) -> Iterator[Any]:
-    decode = json.JSONDecoder().raw_decode
-    with path.open(encoding="utf-8-sig") as file:
+def json_lines(path: Path, parse: Callable[[bytes], Any] = json.loads) -> Iterator[Any]:
+    with path.open("rb", buffering=1 << 18) as file:
+        file.seek(len(BOM_UTF8) * (file.read(len(BOM_UTF8)) == BOM_UTF8))
         for number, line in enumerate(file, 1):
-            if line := line.strip():
-                try:
-                    record, end = decode(line)
-                except ValueError as error:
-                    raise damaged(f"Line {number} of {path}", str(error)) from None
-                if end < len(line):
-                    raise damaged(f"Line {number} of {path}", "it holds more than one record")
-                yield record
+            try:
+                if not line.isspace():
+                    yield parse(line)
+            except ValueError as error:
+                raise damaged(f"Line {number} of {path}", str(error)) from None

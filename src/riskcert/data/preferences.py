@@ -1,0 +1,100 @@
+"""Head-to-head judgments: a column that names the winner, read as two columns of scores."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from riskcert.core.errors import InputError
+from riskcert.core.types import Floats
+from riskcert.data.columns import distinct
+from riskcert.data.labels import class_key
+from riskcert.data.table import Chunk, Labels, Request, T, Table
+
+_TIES = ("tie", "draw", "both", "neither", "equal", "tie (bothbad)", "both_bad")
+
+
+def are_preferences(metric: object, require: Any, target: object) -> bool:
+    """A win rate has no true values, so a target beside it holds the winners."""
+    texts = [metric, *([require] if isinstance(require, str) else require or ())]
+    return target is not None and any(str(t).strip().lower().startswith("win_rate") for t in texts)
+
+
+def wins(winners: Labels, model: str, rival: str, locate: Callable[[int], str]) -> Floats:
+    """How far each judgment favours a model over its rival, from 0 to 1.
+
+    A judgment names the winner or says "tie". If the names are numbers, it may lie between them.
+    """
+    if class_key(model) == class_key(rival):
+        raise InputError(f"The incumbent and the candidate are both called {model!r}.")
+    known = dict.fromkeys(_TIES, 0.5) | {class_key(model): 1.0, class_key(rival): 0.0}
+
+    def share(label: str) -> float:
+        try:
+            between = (float(label) - float(rival)) / (float(model) - float(rival))
+        except (ValueError, ZeroDivisionError):
+            between = math.nan
+        return known.get(class_key(label), between)
+
+    shares = np.array(list(map(share, winners.levels)))[winners.codes]
+    if (unknown := np.flatnonzero(~((shares >= 0) & (shares <= 1)))).size:
+        where = locate(int(unknown[0]))
+        raise InputError(
+            f"The winner at {where} is {winners.levels[winners.codes[unknown[0]]]!r}, which is "
+            f"neither {model!r}, {rival!r} nor a tie.",
+            "Name the incumbent and the candidate as the judgments do, and write a tie as 'tie'.",
+            "If the judge failed there, judge that pair again or count it for the incumbent.",
+            where=where,
+        )
+    return shares
+
+
+@dataclass(frozen=True)
+class PreferenceTable:
+    """A table with a column for each of two `models`, made from its column of `winners`."""
+
+    table: Any
+    winners: str
+    models: tuple[str, str]
+
+    def is_numeric(self, column: str) -> bool:
+        return column in self.models or self.table.is_numeric(column)
+
+    def width(self, column: str) -> int | None:
+        return None if column in self.models else self.table.width(column)
+
+    def class_names(self, column: str) -> tuple[str, ...] | None:
+        return None
+
+    def fold(
+        self, request: Request, summarize: Callable[[Chunk], T], merge: Callable[[T, T], T]
+    ) -> T:
+        stored = replace(
+            request,
+            numbers=tuple(name for name in request.numbers if name not in self.models),
+            labels=distinct(*request.labels, self.winners),
+        )
+        return self.table.fold(stored, partial(_scored, self.winners, self.models, summarize), merge)
+
+    def fingerprint(self, columns: tuple[str, ...]) -> str:
+        return self.table.fingerprint([name for name in columns if name not in self.models])
+
+    def copied_files(self) -> Any:
+        return self.table.copied_files()
+
+    def cluster_columns(self) -> Any:
+        return self.table.cluster_columns()
+
+    def sampled_by(self, column: str) -> Table:
+        return replace(self, table=self.table.sampled_by(column))
+
+
+def _scored(
+    winners: str, models: tuple[str, str], summarize: Callable[[Chunk], T], chunk: Chunk
+) -> T:
+    first = wins(chunk.labels[winners], *models, chunk.locate)
+    scores = {models[0]: first, models[1]: 1 - first}
+    return summarize(replace(chunk, numbers={**chunk.numbers, **scores}))
