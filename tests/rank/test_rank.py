@@ -163,3 +163,17 @@ def test_reports_hold_every_model_in_order_as_plain_text(tmp_path):
     assert places == sorted(places)
     rc.save_report(ranking, tmp_path / "report.html")
     assert "<b>$" not in (tmp_path / "report.html").read_text()
+
+
+def test_the_checks_of_a_gate_stop_a_ranking_too(tmp_path, capsys):
+    y = np.arange(200) % 2
+    with pytest.raises(rc.InputError) as caught:
+        rc.rank({"soft": 0.3 + 0.4 * y, "hard": y}, "brier", y=y)
+    assert caught.value.check == "hard-labels"
+
+    item = np.repeat(np.arange(40), 10)
+    pl.DataFrame({"item_id": item, "a": item < 23, "b": item >= 23}).write_csv(tmp_path / "s.csv")
+    command = ["rank", str(tmp_path / "s.csv"), "--metric", "score", "--support", "0", "1"]
+    assert run(command) == 2
+    assert run([*command, "--group", "item_id", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["better"] == []

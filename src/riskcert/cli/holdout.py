@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, cast, TypeVar
 
 from riskcert.core.decision import Decision
 from riskcert.core.errors import InputError
 from riskcert.data.columns import Columns
+from riskcert.data.preferences import PreferenceTable, are_preferences, the_two
 from riskcert.gating.requirements import Requirement
 from riskcert.gating.settings import Settings
 from riskcert.io.release import Origin
@@ -113,10 +114,11 @@ class HoldoutOptions:
     def open(self, progress: Any) -> "FileTable":
         from riskcert.io.tables import open_table
 
-        columns = self.columns
-        return open_table(
+        columns, options = self.columns, self.options
+        judged = are_preferences(options.get("metric"), options.get("require"), columns.target)
+        table = open_table(
             self.files,
-            columns.names,
+            [name for name in columns.names if not (judged and name in columns.models)],
             id_column=self.id_column,
             group=columns.group,
             scores=self.scores,
@@ -124,6 +126,10 @@ class HoldoutOptions:
             progress=progress,
             **self.layout,
         )
+        if not judged:
+            return table
+        models = the_two(columns.incumbent, list(columns.candidates))
+        return cast("FileTable", PreferenceTable(table, str(columns.target), models))
 
     def origin(self, fingerprint: str | None = None) -> Origin:
         columns = self.columns

@@ -11,7 +11,8 @@ import numpy as np
 from riskcert.core.errors import InputError
 from riskcert.core.types import Floats
 from riskcert.data.columns import distinct
-from riskcert.data.labels import class_key
+from riskcert.data.arrays import as_column
+from riskcert.data.labels import canonical, class_key, factorize
 from riskcert.data.table import Chunk, Labels, Request, T, Table
 
 _TIES = ("tie", "draw", "both", "neither", "equal", "tie (bothbad)", "both_bad")
@@ -23,13 +24,31 @@ def are_preferences(metric: object, require: Any, target: object) -> bool:
     return target is not None and any(str(t).strip().lower().startswith("win_rate") for t in texts)
 
 
+def the_two(incumbent: object, candidates: Any) -> tuple[str, str]:
+    """The names under which the judgments know the incumbent and the candidate."""
+    names = [incumbent, *(candidates if isinstance(candidates, list | tuple) else [candidates])]
+    if len(names) != 2 or not all(map(np.isscalar, names)) or len(set(map(class_key, names))) < 2:
+        raise InputError(
+            "For a win rate, `y` holds each judgment's winner, so the incumbent and the one "
+            "candidate must be two of its names.",
+            "Give those two names.",
+            "To compare the models' own scores row by row, leave out `y`.",
+        )
+    return canonical(names[0]), canonical(names[1])
+
+
+def as_scores(winners: Any, incumbent: object, candidate: Any) -> tuple[Floats, dict[str, Floats]]:
+    """The incumbent's and the candidate's columns, for winners that are held in Python."""
+    old, new = the_two(incumbent, candidate)
+    shares = wins(factorize(as_column(winners, "y"), "y"), old, new, "row {}".format)
+    return shares, {new: 1 - shares}
+
+
 def wins(winners: Labels, model: str, rival: str, locate: Callable[[int], str]) -> Floats:
     """How far each judgment favours a model over its rival, from 0 to 1.
 
     A judgment names the winner or says "tie". If the names are numbers, it may lie between them.
     """
-    if class_key(model) == class_key(rival):
-        raise InputError(f"The incumbent and the candidate are both called {model!r}.")
     known = dict.fromkeys(_TIES, 0.5) | {class_key(model): 1.0, class_key(rival): 0.0}
 
     def share(label: str) -> float:

@@ -63,7 +63,7 @@ class CheckedTable:
             z_score = (
                 -evidence.shortfall / error if (error := evidence.standard_error) else math.inf
             )
-            claims.append(checks.Claim(z_score, partial(_changes, metric, choice.update.weights)))
+            claims.append(checks.Claim(z_score, partial(row_changes, metric, choice.update.weights)))
         checks.check_dependence(self._table, policy.reader, claims, policy.settings.alpha)
 
 
@@ -78,7 +78,7 @@ def check_sources(table: Table, policy: Policy) -> None:
         checks.check_copies(table)
 
 
-def _changes(metric: Metric, weights: Weights, rows: Rows) -> Floats:
+def row_changes(metric: Metric, weights: Weights, rows: Rows) -> Floats:
     """Each row's change in a mean. For other metrics, that in a mean which moves with them."""
     predictions = Predictions(rows, metric.setup)
     if isinstance(metric, MeanMetric):

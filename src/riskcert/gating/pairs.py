@@ -4,13 +4,15 @@ import operator
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from statistics import NormalDist
 
 import numpy as np
 
 from riskcert.core.errors import InputError
 from riskcert.core.types import Bools, Floats, Ints
+from riskcert.data.checks import Claim
+from riskcert.gating.checking import row_changes
 from riskcert.data.rows import Rows
 from riskcert.data.table import Labels
 from riskcert.data.units import Units, members, whole
@@ -47,6 +49,7 @@ class Pairs:
         self._pooled = np.array([(each.per_row or [each.incumbent])[0] for each in own])
         self._z = self._z_scores()
         self._latest: dict[tuple[int, int], Evidence] = {}
+        self._proved: dict[tuple[int, int], float] = {}
 
     def proves(self, winner: int, loser: int, level: float) -> bool:
         pair, needed = (winner, self.as_loser[loser]), -NormalDist().inv_cdf(level)
@@ -57,7 +60,19 @@ class Pairs:
         evidence = self._latest[pair]
         if not -evidence.estimate > _HOPELESS / 2 * needed * evidence.standard_error:
             return False
-        return evidence.meets(level)
+        if proved := evidence.meets(level):
+            self._proved[pair] = -evidence.estimate / (evidence.standard_error or 1e-300)
+        return proved
+
+    def closest_claims(self) -> list[Claim]:
+        """The few proved pairs that dependence among the rows would undo first."""
+
+        def changes(winner: int, loser: int, rows: Rows) -> Floats:
+            pair = self._predictions(rows, winner, loser)
+            return row_changes(self.metric, {0: 1.0}, pair.rows)
+
+        closest = sorted(self._proved.items(), key=operator.itemgetter(1))[:5]
+        return [Claim(z_score, partial(changes, *pair)) for pair, z_score in closest]
 
     def reversed_by_pooling(self, above: Bools) -> tuple[int, int] | None:
         """A proved pair whose order does not hold when the rows of all groups are pooled."""

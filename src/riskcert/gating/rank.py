@@ -9,6 +9,8 @@ import numpy as np
 
 from riskcert.bounds.ranking import step_down
 from riskcert.core.errors import InputError
+from riskcert.data.checks import check_dependence, check_same_model
+from riskcert.gating.checking import CheckedTable
 from riskcert.data.columns import Columns
 from riskcert.data.table import Table
 from riskcert.gating.conclusion import assumptions_of
@@ -115,10 +117,18 @@ def rank_table(
     columns = replace(columns, incumbent=columns.candidates[names[0]])
     policy = _policy(table, replace(columns, candidates={**columns.candidates, **extra}), settings)
     reader, metric = policy.reader, policy.main
-    rows = table.fold(reader.request("Reading"), lambda chunk: [reader.rows(chunk)], operator.add)
+    if "same-model" not in settings.accept and hasattr(table, "origin"):
+        others = {name: columns.candidates[name] for name in names[1:]}
+        check_same_model(table, replace(columns, candidates=others), policy.setup.thresholds[1:])
+    # The first model is both the incumbent and a candidate, and that is no slip.
+    vouched = replace(settings, accept=[*settings.accept, "same-model"])
+    checked = CheckedTable(table, replace(policy, settings=vouched))
+    rows = checked.fold(reader.request("Reading"), lambda chunk: [reader.rows(chunk)], operator.add)
     places = list(policy.columns.candidates)
     pairs = Pairs(policy, rows, [places.index(at_best.get(name, name)) for name in names])
     above, level = step_down(pairs.risks, pairs.proves, settings.alpha)
+    if "dependence" not in settings.accept and above.any():
+        check_dependence(table, reader, pairs.closest_claims(), level)
     if settings.average is None and (reversed_pair := pairs.reversed_by_pooling(above)):
         winner, loser = (names[model] for model in reversed_pair)
         raise InputError(

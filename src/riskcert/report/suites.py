@@ -13,7 +13,7 @@ def what_was_read(score: str, items: int, tasks: Sequence[str], macro: bool) -> 
     return f"{read}{len(tasks)} tasks ({some(tasks)}). {weights}"
 
 
-def population(tasks: int, macro: bool, shared: bool) -> Iterator[str]:
+def population(tasks: int, macro: bool, shared: bool, reworded: bool) -> Iterator[str]:
     source = "the whole suite, with its mix of tasks" if tasks > 1 else "the task"
     yield (
         "The population is all the items that could have been written for "
@@ -21,6 +21,8 @@ def population(tasks: int, macro: bool, shared: bool) -> Iterator[str]:
     )
     if shared:
         yield "Items that put the same question to the model are taken together, as one draw."
+    if reworded:
+        yield "Items with the same id are the same item in every run, however they are worded."
     yield "No model was trained on these items."
 
 

@@ -36,6 +36,7 @@ class Suite:
     settings: Settings
     macro: bool
     groups: Any
+    reworded: bool
 
     @classmethod
     def read(
@@ -89,7 +90,7 @@ class Suite:
             items=items,
             settings=settings,
             macro=macro and several and groups is None,
-            groups=groups,
+            groups=groups, reworded=CHANGED_ITEMS in accept,
         )
 
     def table(self, models: Mapping[str, Any], **others: Any) -> ArrayTable:
@@ -119,7 +120,7 @@ class Suite:
         # A gate's first assumptions are about its columns, which the user has never seen.
         about_columns = 1 + bool(columns.strata) + bool(columns.per)
         assumed = [
-            *suites.population(len(tasks), self.macro, shared),
+            *suites.population(len(tasks), self.macro, shared, self.reworded),
             suites.direction(items.title, items.scale.metric in ("score", "f1")),
             *described["assumptions"][about_columns:],
         ]
