@@ -192,7 +192,9 @@ def reading_times(folder: Path) -> Iterator[list[str]]:
         for name, accuracy in [("old", 0.6), ("new", 0.62)]:
             shutil.rmtree(folder / name, ignore_errors=True)
             scores = np.array_split(rng.random(14_000) < accuracy, tasks)
-            runs.append(write_run(folder / name, {f"t{k}": s for k, s in enumerate(scores)}, prompt))
+            runs.append(
+                write_run(folder / name, {f"t{k}": s for k, s in enumerate(scores)}, prompt)
+            )
         ours, theirs = seconds(partial(rc.evals, *runs), 3), seconds(parse, 3)
         yield [str(tasks), f"{prompt:,}", duration(ours), duration(theirs), f"{ours / theirs:.2f}"]
 

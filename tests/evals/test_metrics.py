@@ -40,7 +40,8 @@ def test_pass_at_k_can_fall_while_accuracy_rises():
 
 
 @pytest.mark.parametrize(
-    ("metric", "groups"), [("pass@2", None), ("pass@3", [0, 0]), ("pass@0", [0, 0]), ("pass@1.5", [0, 0])]
+    ("metric", "groups"),
+    [("pass@2", None), ("pass@3", [0, 0]), ("pass@0", [0, 0]), ("pass@1.5", [0, 0])],
 )
 def test_pass_at_k_needs_problems_with_enough_samples(metric, groups):
     with pytest.raises(rc.InputError):

@@ -10,8 +10,8 @@ import numpy as np
 
 from riskcert.core.errors import InputError
 from riskcert.core.types import Floats
-from riskcert.data.columns import distinct
 from riskcert.data.arrays import as_column
+from riskcert.data.columns import distinct
 from riskcert.data.labels import canonical, class_key, factorize
 from riskcert.data.table import Chunk, Labels, Request, T, Table
 
@@ -96,7 +96,9 @@ class PreferenceTable:
             numbers=tuple(name for name in request.numbers if name not in self.models),
             labels=distinct(*request.labels, self.winners),
         )
-        return self.table.fold(stored, partial(_scored, self.winners, self.models, summarize), merge)
+        return self.table.fold(
+            stored, partial(_scored, self.winners, self.models, summarize), merge
+        )
 
     def fingerprint(self, columns: tuple[str, ...]) -> str:
         return self.table.fingerprint([name for name in columns if name not in self.models])

@@ -63,7 +63,9 @@ class CheckedTable:
             z_score = (
                 -evidence.shortfall / error if (error := evidence.standard_error) else math.inf
             )
-            claims.append(checks.Claim(z_score, partial(row_changes, metric, choice.update.weights)))
+            claims.append(
+                checks.Claim(z_score, partial(row_changes, metric, choice.update.weights))
+            )
         checks.check_dependence(self._table, policy.reader, claims, policy.settings.alpha)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from riskcert.core.errors import InputError
 from riskcert.data.arrays import ArrayTable, check_aligned
 from riskcert.data.columns import Columns
+from riskcert.data.preferences import are_preferences, as_scores
 from riskcert.data.table import Table
 from riskcert.gating.models import predictions_of
 from riskcert.gating.policy import Policy
@@ -24,7 +25,9 @@ def question(
     given = {name: arguments.pop(name) for name in _COLUMN_ARGUMENTS if name in arguments}
     X = arguments.pop("X", None)
     settings = Settings.of(**arguments)
-    if X is not None:
+    if are_preferences(settings.metric, settings.require, y):
+        y, (incumbent, candidates) = None, as_scores(y, incumbent, candidates)
+    elif X is not None:
         incumbent, candidates, settings = from_models(y, incumbent, candidates, X, settings, given)
     elif hasattr(incumbent, "predict") or callable(incumbent):
         raise InputError("The incumbent is a model, not its predictions.", "Give its rows as `X`.")

@@ -12,10 +12,10 @@ import numpy as np
 from riskcert.core.errors import InputError
 from riskcert.core.types import Bools, Floats, Ints
 from riskcert.data.checks import Claim
-from riskcert.gating.checking import row_changes
 from riskcert.data.rows import Rows
 from riskcert.data.table import Labels
 from riskcert.data.units import Units, members, whole
+from riskcert.gating.checking import row_changes
 from riskcert.gating.policy import Policy
 from riskcert.metrics.base import Evidence
 from riskcert.metrics.mean import MeanMetric

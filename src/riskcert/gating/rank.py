@@ -10,9 +10,9 @@ import numpy as np
 from riskcert.bounds.ranking import step_down
 from riskcert.core.errors import InputError
 from riskcert.data.checks import check_dependence, check_same_model
-from riskcert.gating.checking import CheckedTable
 from riskcert.data.columns import Columns
 from riskcert.data.table import Table
+from riskcert.gating.checking import CheckedTable
 from riskcert.gating.conclusion import assumptions_of
 from riskcert.gating.holdout import named, question
 from riskcert.gating.pairs import Pairs

@@ -44,7 +44,8 @@ def logs_of_results(path: Path, results: Mapping[str, Any]) -> list[Log]:
     time = re.search(_TIME + "$", path.stem)
     ending = f"{time[0] if time else ''}.jsonl"
     groups = results.get("group_subtasks", {})
-    tasks = [task for task in results["results"] if not groups.get(task)]
+    run = results.get("configs") or results["results"]  # The results list groups as well.
+    tasks = [task for task in results["results"] if task in run and not groups.get(task)]
     return [_log(path.with_name(f"samples_{t}{ending}"), t, path, results, path) for t in tasks]
 
 

@@ -90,7 +90,8 @@ class Suite:
             items=items,
             settings=settings,
             macro=macro and several and groups is None,
-            groups=groups, reworded=CHANGED_ITEMS in accept,
+            groups=groups,
+            reworded=CHANGED_ITEMS in accept,
         )
 
     def table(self, models: Mapping[str, Any], **others: Any) -> ArrayTable:
