@@ -214,7 +214,7 @@ def test_an_unused_column_that_clusters_the_changes(name, values, command):
 
 def test_copied_rows_under_a_metric_that_is_not_a_mean(command):
     rows = np.tile(np.arange(40, 80), 100)
-    columns = {"id": rows, "y": Y[rows], "old": OLD[rows], "new": NEW[rows]}
+    columns = {"id": rows, "y": Y[rows], "old": OLD[rows], "new": (OLD + 0.1 * Y)[rows] / 1.1}
     for metric in ("auc", "f1"):
         flags = f"--target y --incumbent old --candidate new --loss {metric}"
         assert command(columns, f"{flags} --accept dependence")["released"]

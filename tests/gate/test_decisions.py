@@ -203,7 +203,7 @@ def test_multiclass_losses_match_scikit_learn(count):
         "zero_one": lambda y, p: metrics.zero_one_loss(y, p.argmax(axis=1)),
     }
     for loss, reference in references.items():
-        decision = rc.gate(names, old, {"new": truth}, loss, blend=True)
+        decision = rc.gate(names, old, {"new": truth}, loss, blend=True, classes=np.unique(names))
         served = decision.apply(old, {"new": truth})
         assert decision.released
         assert decision.estimate == pytest.approx(reference(y, served) - reference(y, old))
@@ -217,7 +217,7 @@ def test_multiclass_losses_match_scikit_learn(count):
         Y * 1.0,
         Y + 1,
         np.where(Y, "yes", "no"),
-        pd.Series(np.where(Y, "spam", "ham"), dtype="category"),
+        pd.Series(np.where(Y, "True", "false"), dtype="category"),
         pl.Series(Y),
     ],
 )
@@ -228,7 +228,7 @@ def test_labels_may_take_any_usual_form(labels):
 
 def test_named_labels_that_sort_the_wrong_way_are_not_guessed():
     labels = np.where(Y, "default", "paid")
-    with pytest.raises(ValueError, match="order default, paid"):
+    with pytest.raises(ValueError, match="`positive`"):
         rc.gate(labels, OLD, NEW, "log")
     declared = rc.gate(labels, OLD, NEW, "log", classes=["paid", "default"])
     assert numbers(declared) == numbers(rc.gate(Y, OLD, NEW, "log"))
@@ -254,7 +254,7 @@ def test_margins_of_either_sign():
     upper = rc.gate(Y, OLD, BETTER, "brier").upper
     assert rc.gate(Y, OLD, BETTER, "brier", margin=-0.99 * upper).released
     assert not rc.gate(Y, OLD, BETTER, "brier", margin=-1.01 * upper).released
-    assert rc.gate(Y, OLD, OLD, "brier", margin=-0.002).released
+    assert rc.gate(Y, OLD, OLD.copy(), "brier", margin=-0.002).released
     assert rc.gate(Y, OLD, NEW, "log", blend=True, margin=0.02).upper <= -0.02
 
 
@@ -282,15 +282,15 @@ def test_a_constant_shift_is_released_on_every_row():
 
 
 def test_probabilities_of_exactly_zero_and_one():
-    hard = np.round(NEW["better"])
-    assert rc.gate(Y, OLD, hard, "log").lower > 1
-    assert 0 < rc.gate(Y, OLD, hard, "log", blend=True).weights["candidate"] < 0.5
-    assert rc.gate(Y, np.round(OLD), NEW["better"], as_loss("log")).released
+    hard, accept = np.round(NEW["better"]), ["hard-labels", "no-skill"]
+    assert rc.gate(Y, OLD, hard, "log", accept=accept).lower > 1
+    assert 0 < rc.gate(Y, OLD, hard, "log", blend=True, accept=accept).weights["candidate"] < 0.5
+    assert rc.gate(Y, np.round(OLD), NEW["better"], as_loss("log"), accept=accept).released
 
 
 def test_a_holdout_that_lacks_a_class():
     ones = np.ones(400, dtype=int)
-    decision = rc.gate(ones, ones * 0.5, ones * 0.9, "log")
+    decision = rc.gate(ones, ones * 0.5, ones * 0.9, "log", accept="no-skill")
     assert decision.estimate == pytest.approx(np.log(0.5 / 0.9))
 
 

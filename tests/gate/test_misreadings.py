@@ -30,7 +30,7 @@ def test_numerals_that_were_sorted_as_text():
 
 def test_labels_from_one_with_the_last_class_absent():
     y, good, poor = multiclass(3)
-    with pytest.raises(ValueError, match="Give `classes`"):
+    with pytest.raises(ValueError, match="no-skill"):
         rc.gate(y[y < 2] + 1, good[y < 2], poor[y < 2], "log")
     assert rc.gate(y[y > 0], good[y > 0], poor[y > 0], "log").lower > 0
 
@@ -87,7 +87,7 @@ def test_a_blend_of_votes_has_no_ties_to_break():
 @pytest.mark.parametrize("seed", range(3))
 def test_blends_of_certain_predictions_stay_in_range(seed):
     old, *new = Y ^ (np.random.default_rng(seed).random((7, len(Y))) < 0.3)
-    decision = rc.gate(Y, old, dict(enumerate(new)), "log", blend=True)
+    decision = rc.gate(Y, old, dict(enumerate(new)), "log", blend=True, accept="no-skill")
     assert decision.released
     assert decision.lower < decision.estimate < decision.upper < 0
 

@@ -65,8 +65,10 @@ def test_class_probabilities_repeat_between_files_and_arrays(command):
     y = rng.choice(["a", "b", "c"], 200)
     pl.DataFrame({"id": range(200), "y": y, "old": old, "new": new}).write_parquet("f.parquet")
     columns = "--target y --incumbent old --candidate new --id id --loss log --ledger l.db"
+    columns += " --classes a,b,c --accept no-skill"
     assert command("gate", "f.parquet", *columns.split()).code == 1
-    assert rc.Ledger("l.db").gate(y, old, {"new": new}, "log", ids=range(200)).ledger.repeat
+    options = {"ids": range(200), "classes": ["a", "b", "c"], "accept": "no-skill"}
+    assert rc.Ledger("l.db").gate(y, old, {"new": new}, "log", **options).ledger.repeat
 
 
 def test_dask_collections_are_the_same_holdout(holdout):
@@ -85,7 +87,7 @@ def test_dask_collections_are_the_same_holdout(holdout):
         {"guard": True},
         {"loss": "log"},
         {"max_change": 1.0},
-        {"classes": [1, 0]},
+        {"classes": [1, 0], "accept": "no-skill"},
         {"groups": np.arange(1500) // 2},
         {"slices": np.arange(1500) % 2},
         {"sample_weight": np.ones(1500), "max_weight": 1},

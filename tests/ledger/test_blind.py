@@ -141,12 +141,12 @@ def test_no_error_tells_how_the_incumbent_leans(holdout):
     frame = holdout()
     pets, answers = (np.array(pair)[frame["y"]] for pair in (["cat", "dog"], ["no", "yes"]))
     ledger = rc.Ledger("l.db", blind=True)
-    for old in (frame["old"], 1 - frame["old"]):
+    for old, sound in ((frame["old"], True), (1 - frame["old"], False)):
         call = partial(ledger.gate, incumbent=old, candidates=frame["good"], loss="brier")
-        with pytest.raises(ValueError, match="Give `classes`"):
+        with pytest.raises(ValueError, match="Give `positive` or `classes`"):
             call(pets, ids=frame["id"])
-        assert call(pets, ids=frame["id"], classes=["cat", "dog"]).released
-        assert call(answers, ids=frame["id"]).released
+        assert call(pets, ids=frame["id"], classes=["cat", "dog"]).released == sound
+        assert call(answers, ids=frame["id"]).released == sound
     assert len(ledger.accounts()[0].attempts) == 4
 
 

@@ -1,6 +1,6 @@
 import json
 import pickle
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ from populations import classification
 
 import riskcert as rc
 from riskcert.bounds.betting import Bets
+from riskcert.data.hashing import text_hashes
 from riskcert.metrics.losses import Loss
 from riskcert.metrics.losses.probabilities import Brier
 
@@ -107,7 +108,7 @@ def test_groups_give_the_band_of_one_row_each_and_may_not_return():
     grouped = watch.update(Y[rows], OLD[rows], NEW["better"][rows], groups=rows)
     single = rc.Watch("brier").update(Y[:500], OLD[:500], NEW["better"][:500])
     assert figures(grouped)[1:] == pytest.approx(figures(single)[1:])
-    with pytest.raises(rc.AssumptionError, match=r"'7.0' of groups returns at row 1"):
+    with pytest.raises(rc.AssumptionError, match=r"'7' of groups returns at row 1"):
         watch.update([0, 1], [0.5, 0.5], [0.5, 0.5], groups=[600.0, 7.0])
     assert watch.update([0], [0.5], [0.5], groups=[600]).units == 501
 
@@ -135,7 +136,7 @@ def test_ids_skip_copies_and_refuse_other_repeats():
 
 
 @pytest.mark.parametrize(
-    ("names", "first"), [((-1, 1), 1), ((False, True), 1), (("ham", "spam"), 6), ((1, 2), 6)]
+    ("names", "first"), [((-1, 1), 1), ((False, True), 1), (("No", "yes"), 1), ((1, 2), 6)]
 )
 def test_labels_mean_the_same_in_one_row_batches(names, first):
     order = np.r_[np.flatnonzero(Y)[:3], np.flatnonzero(1 - Y)[:3], np.arange(40)]
@@ -161,22 +162,18 @@ def test_labels_that_cannot_be_placed_are_refused():
     watch.update([1], [0.2], [0.1])
     with pytest.raises(ValueError, match="Earlier rows were read as"):
         watch.update([2], [0.9], [0.8])
-    backward = np.array(["b", "a"])[Y]
-    backward[:2] = "a", "b"
-    with pytest.raises(ValueError, match="favours what would be 'a'"):
-        feed(rc.Watch("brier"), [2, *range(3, 400)], backward, np.r_[0.1, 0.9, OLD[2:]])
 
 
 def test_predicted_labels_spelled_otherwise_are_refused_even_row_by_row(tmp_path):
     y, watch = np.array(["cat", "dog"])[Y], rc.Watch("zero_one")
-    watch.update(y[:5], np.char.upper(y[:5]), {"new": y[:5]})
+    watch.update(y[:5], np.char.add(y[:5], "s"), {"new": y[:5]})
     rc.save_watch(watch, tmp_path / "state.json")
     with pytest.raises(ValueError, match="Spell the labels alike"):
         feed(
             rc.load_watch(tmp_path / "state.json"),
             range(1, 40),
             y[:40],
-            np.char.upper(y),
+            np.char.add(y, "s"),
             {"new": y},
         )
 
@@ -233,7 +230,8 @@ def fixture_batch(watch, start, stop):
 
 
 def fixture_watch():
-    watch = rc.Watch("brier", guard=True, burn_in=10, relative_margin=0.01, max_weight=2)
+    options = {"relative_margin": 0.01, "max_weight": 2, "positive": "spam"}
+    watch = rc.Watch("brier", guard=True, burn_in=10, **options)
     fixture_batch(watch, 0, 40)
     return watch
 
@@ -245,6 +243,7 @@ def test_the_first_state_format_opens_and_goes_on_with_its_own_bets(monkeypatch)
     assert (watch.decision.n, watch.decision.outcome) == (40, "undecided")
     decision = fixture_batch(watch, 30, 400)
     assert decision.outcome == "better"
+    assert sorted(bounds.value for bounds in decision.slices) == ["false", "true"]
     assert figures(decision) == pytest.approx(
         (400, -0.111995343, -0.139852133, -0.088452061), rel=1e-6
     )
@@ -295,12 +294,29 @@ def test_a_variant_of_a_named_loss_does_not_resume_as_that_loss(tmp_path):
         rc.load_watch(tmp_path / "state.json")
 
 
+def keys_of(old, new):
+    """The new record without the keys that were added since the old one."""
+    return {key: keys_of(old[key], new[key]) for key in old} if isinstance(old, dict) else new
+
+
+@pytest.mark.parametrize("ids", [[True], ["2024-01-01T10:00:00"], np.array([0], "M8[ns]")])
+def test_an_older_state_knows_an_id_as_python_printed_it(ids):
+    watch = rc.Watch("brier")
+    watch.update([1], [0.5], [0.6], ids=ids)
+    older = replace(watch.state.memory, ids=text_hashes([str(ids[0])]))
+    watch.state = replace(watch.state, memory=older)
+    assert watch.update([1], [0.5], [0.6], ids=ids).n == 1
+
+
 def test_the_state_format_keeps_its_keys_and_loses_no_field(tmp_path):
     rc.save_watch(rc.load_watch(FIXTURE), tmp_path / "state.json")
     old, new = (
         json.loads(path.read_text())["watch"] for path in (FIXTURE, tmp_path / "state.json")
     )
-    assert new == old
+    for record in (old, new):  # Slices are respelled, and the checks have other sums now.
+        record["state"]["book"]["slices"] = [pair[1] for pair in record["state"]["book"]["slices"]]
+    del old["state"]["reading"]["moments"], old["state"]["reading"]["spellings"]
+    assert keys_of(old, new) == old
     watch = rc.Watch("zero_one", slice_margin=-0.5, support=(0.0, 1.0), classes=("a", "b"))
     y, ids = np.array(["a", "b"])[Y], np.arange(4000) % 3000
     feed(watch, [9], y[ids], y[ids + 1], {"new": y[ids]}, slices=ids % 2, ids=ids)
@@ -314,12 +330,12 @@ def test_the_state_format_keeps_its_keys_and_loses_no_field(tmp_path):
 @pytest.mark.parametrize(
     ("loss", "old", "new", "message"),
     [
-        ("zero_one", np.array(["HAM", "SPAM"])[Y], np.array(["ham", "spam"])[Y], "Spell"),
-        ("brier", 0.99 - 0.98 * Y, 0.01 + 0.98 * Y, "favours"),
+        ("zero_one", np.array(["fine", "junk"])[Y], np.array(["ham", "spam"])[Y], "Spell"),
+        ("brier", 0.99 - 0.98 * Y, 0.01 + 0.98 * Y, "no-skill"),
     ],
 )
 def test_misread_labels_get_no_verdict_before_they_are_refused(loss, old, new, message):
-    y, watch, decisions = np.array(["ham", "spam"])[Y], rc.Watch(loss), []
+    y, watch, decisions = np.array(["ham", "spam"])[Y], rc.Watch(loss, positive="spam"), []
     batches = np.split(np.arange(100), range(6, 100))
     with pytest.raises(ValueError, match=message):
         decisions.extend(watch.update(y[rows], old[rows], new[rows]) for rows in batches)
@@ -331,15 +347,14 @@ def test_misread_labels_get_no_verdict_before_they_are_refused(loss, old, new, m
 def test_a_rare_class_that_is_spelled_otherwise_is_refused():
     y = np.where(np.arange(4000) % 300 == 0, "fraud", "fine")
     with pytest.raises(ValueError, match="Spell the labels alike"):
-        feed(rc.Watch("zero_one"), [2000], y, np.char.replace(y, "fraud", "Fraud"), {"new": y})
+        feed(rc.Watch("zero_one"), [2000], y, np.char.replace(y, "fraud", "scam"), {"new": y})
 
 
 def test_percentages_are_not_taken_for_labels_in_a_first_batch():
     old, new = np.rint(100 * OLD), Y.astype(float)
     old[:2] = 0, 1
-    assert not rc.Watch("zero_one").update(Y[:50], old[:50], new[:50]).stopped
     with pytest.raises(ValueError, match="percentages"):
-        rc.Watch("zero_one").update(Y, old, new)
+        rc.Watch("zero_one").update(Y[:50], old[:50], new[:50])
 
 
 def test_names_that_end_in_point_zero_stay_apart():
