@@ -213,8 +213,9 @@ def test_an_unused_column_that_clusters_the_changes(name, values, command):
 
 
 def test_copied_rows_under_a_metric_that_is_not_a_mean(command):
-    rows = np.tile(np.arange(40, 80), 100)
-    columns = {"id": rows, "y": Y[rows], "old": OLD[rows], "new": (OLD + 0.1 * Y)[rows] / 1.1}
+    rows, new = np.tile(np.arange(40), 100), OLD[:40].copy()
+    new[np.argmin(np.where(Y[:40], new, 1))] = 0.9  # One row of the 40 gets better.
+    columns = {"id": rows, "y": Y[rows], "old": OLD[rows], "new": new[rows]}
     for metric in ("auc", "f1"):
         flags = f"--target y --incumbent old --candidate new --loss {metric}"
         assert command(columns, f"{flags} --accept dependence")["released"]

@@ -207,7 +207,6 @@ def test_the_command_applies_a_release_by_class(command):
     command(columns, "--target y --incumbent old_* --candidate new_* --loss brier --out r.json")
     assert run(["apply", "r.json", "holdout.parquet", "--out", "out.parquet"]) == 0
     served = pl.read_parquet("out.parquet")
-    served = served.rename(str.lower)
     assert served["prediction_fox"].to_numpy() == pytest.approx(new["new_Fox"].to_numpy())
     pl.DataFrame({f"{m}_{c}": [0.5] for m in ("old", "new") for c in ("cat", "dog")}).write_csv(
         "two.csv"
@@ -223,3 +222,15 @@ def test_remedies_do_not_change_the_question():
     assert missing.value.where == failure.value.where == "row 1"
     assert "fill it in" in missing.value.remedies[0]
     assert "failure" in failure.value.remedies[0]
+
+
+def test_numerals_that_a_model_sorted_as_text(command):
+    y, order = RNG.integers(12, size=300), sorted(range(12), key=str)
+    old, new = (s * np.eye(12)[y] + (1 - s) * RNG.dirichlet(np.ones(12), 300) for s in (0.1, 0.3))
+    columns = {"y": y.astype(str), "old": old[:, order], "new": new[:, order]}
+    flags = "--target y --incumbent old --candidate new --loss"
+    assert "nothing says" in command(columns, f"{flags} brier")
+    for metric in ("brier", "accuracy"):
+        assert "no-skill" in command(columns | {"y": y}, f"{flags} {metric}")
+    found = command(columns, f"{flags} brier --classes {','.join(map(str, order))}")
+    assert found["estimate"] == pytest.approx(rc.gate(y, old, new, "brier").estimate)

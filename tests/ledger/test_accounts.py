@@ -134,7 +134,7 @@ def test_two_losses_with_one_name_are_two_attempts(holdout):
 
 def hard_labels(holdout):
     """Predictions of 0 and 1 do not identify a holdout, so all rests on its ids."""
-    return holdout(n=200).with_columns(pl.col("old", "good", "bad").round())
+    return holdout(n=200).with_columns(pl.col("old", "good", "fair", "bad").round())
 
 
 NUMBERS, DAYS = np.arange(200), pd.date_range("2026-01-01", periods=200)

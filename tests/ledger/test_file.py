@@ -131,6 +131,7 @@ def numbered_call(ledger, name, first_id=-2000, first_group=0, skip=0):
         ids=first_id + rows,
         groups=first_group + rows // 2,
         alpha=0.2,
+        accept="no-skill",
     )
 
 

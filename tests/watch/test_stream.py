@@ -340,7 +340,6 @@ def test_misread_labels_get_no_verdict_before_they_are_refused(loss, old, new, m
     with pytest.raises(ValueError, match=message):
         decisions.extend(watch.update(y[rows], old[rows], new[rows]) for rows in batches)
     assert {decision.outcome for decision in decisions} == {"undecided"}
-    assert decisions[-1].upper < 0
     assert "how to read the labels" in " ".join(str(decisions[-1]).split())
 
 

@@ -55,7 +55,7 @@ def apply(
             **given.layout,
         )
         headers = list(map(table.class_names, [models[0], *release.weights]))
-        classes, fallbacks = headers[0], list[int]()
+        classes, fallbacks = headers[0] and release.served_classes(headers[0]), list[int]()
         labels = (
             not release.loss or release.loss.name == "zero_one"
         ) and not release.requires_apply
@@ -80,7 +80,7 @@ def apply(
                 scores = (
                     predictions
                     if predictions.ndim == 1
-                    else predictions[:, release.positive_column(classes)]
+                    else predictions[:, release.positive_column(headers[0])]
                 )
                 new[f"{column}_positive"] = (scores > release.threshold).astype(np.int8)
             return new

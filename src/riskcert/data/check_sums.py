@@ -16,7 +16,7 @@ from riskcert.data.table import Chunk
 SAMPLE_ROWS = 1 << 13
 """The most rows that are taken from one chunk."""
 
-WEIGHT, LABEL, LABEL_SQUARED, REVERSED, INCUMBENT = range(5)
+WEIGHT, LABEL, LABEL_SQUARED, REORDERED, INCUMBENT = range(5)
 """The terms of `CheckSums.moments`. Each candidate's Brier loss follows the incumbent's."""
 
 TRUE, CORRECT, PREDICTED = "true", "correct", "predicted by {}".format
@@ -59,9 +59,10 @@ class CheckSums:
             models = [values if values.ndim == 1 else values[:, 1] for values in models]
         label = rows.y.astype(float) * (count == 2)
         terms, found = [np.ones(len(label)), label, label**2], {}
+        if needs.on_probabilities or (count > 2 and needs.probabilities):
+            other = 1 - models[0] if count == 2 else models[0][:, _other_order(reader)]
+            terms += [_brier(rows.y, values) for values in (other, *models)]
         if needs.on_probabilities:
-            reverse = 1 - models[0] if count == 2 else models[0][:, ::-1]
-            terms += [_brier(rows.y, values) for values in (reverse, *models)]
             found["soft"], found["ones"] = np.transpose(list(map(_certainty, models))).astype(float)
         if count > 2:
             found["class_weights"] = np.bincount(rows.y, weights, count).astype(float)
@@ -103,6 +104,13 @@ class CheckSums:
     def term(self, index: int) -> Floats:
         """The contrast that picks one term."""
         return np.eye(1, self.moments.shape[1], index)[0]
+
+
+def _other_order(reader: RowReader) -> list[int]:
+    """Each class's column, had they been sorted as text; or, if they are already, reversed."""
+    classes = reader.reading.classes or ()
+    order = np.argsort(np.argsort(classes)).tolist()
+    return order[::-1] if order == sorted(order) else order
 
 
 @lru_cache(maxsize=8)
@@ -161,7 +169,7 @@ def _label_tally(reader: RowReader, chunk: Chunk, rows: Rows) -> Mapping[tuple[s
 def _common(tally: Counter[tuple[str, str]]) -> Mapping[tuple[str, str], int]:
     """Free text has too many labels to keep. A rare label's counts are dropped together."""
     if len(tally) <= 2 * _MOST_TALLIED:
-        return tally
+        return dict(tally)
     kept = {label for (_, label), _ in tally.most_common(_MOST_TALLIED // 4)}
     return {key: count for key, count in tally.items() if key[1] in kept}
 

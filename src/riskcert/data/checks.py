@@ -29,7 +29,7 @@ CLEARLY = 3.09
 _SOMEWHAT = 1.645
 _FEWEST_CLUSTERS = 20
 
-_RESTATE = "If the classes are the wrong way round, state them with `positive` or `classes`."
+_RESTATE = "If the classes are in another order, state it with `positive` or `classes`."
 _BY_OUTCOME = "If the labels of one outcome arrive sooner, use only rows old enough to have either."
 
 
@@ -43,7 +43,7 @@ def accepted(names: str | Iterable[str] | None) -> tuple[str, ...]:
 
 def stopped(check: str, problem: str, *remedies: str) -> InputError:
     """The error of a check. Its last remedy is to accept it."""
-    vouch = f"If you have made sure that the data is as you mean it, give `accept` {check!r}."
+    vouch = f"If you have made sure that the data is as you mean it, add {check} to `accept`."
     return AssumptionError(f"The check {check!r} failed. {problem}", *remedies, vouch, check=check)
 
 
@@ -86,7 +86,8 @@ def check_predictions(
 
 def _check_hard_labels(sums: CheckSums, columns: Columns, clearly: float) -> None:
     """Stop if, under a loss on probabilities, one model gives only 0 and 1 and another does not."""
-    if sums.soft is None or sums.ones is None:
+    # A forest can be certain of most rows, so a few rows say nothing.
+    if sums.soft is None or sums.ones is None or sums.rows < 5 * clearly**2:
         return
     softest = int(sums.soft.argmax())
     for name, soft, ones in zip(columns.models, sums.soft, sums.ones, strict=True):
@@ -118,6 +119,15 @@ def _check_skill(sums: CheckSums, reader: RowReader, clearly: float) -> None:
             "their ranking with the metric auc.",
             _BY_OUTCOME,
         )
+    if sums.class_weights is not None and reader.needs.probabilities:
+        gain = sums.term(terms.INCUMBENT) - sums.term(terms.REORDERED)
+        if _z_score(sums, gain) > clearly:
+            order = "reversed" if list(classes or ()) == sorted(classes or ()) else "sorted as text"
+            raise stopped(
+                "no-skill",
+                f"{name} does clearly better with its classes {order} than{read_as[1:]}.",
+                _RESTATE,
+            )
     if not reader.needs.on_decisions:
         return
     if confused is not None:
@@ -161,7 +171,7 @@ def _worse_than_base_rate(sums: CheckSums, confused: str | None, clearly: float)
     if _z_score(sums, incumbent - base) <= clearly:
         return None
     candidates = map(term, range(terms.INCUMBENT + 1, len(base)))
-    if confused is not None or _z_score(sums, incumbent - term(terms.REVERSED)) > clearly:
+    if confused is not None or _z_score(sums, incumbent - term(terms.REORDERED)) > clearly:
         reason = "it does better with its classes in another order"
     elif not any(_z_score(sums, base - candidate) > _SOMEWHAT for candidate in candidates):
         reason = "no candidate clearly beats that either"
@@ -222,7 +232,9 @@ def _check_vocabulary(sums: CheckSums, reader: RowReader, clearly: float) -> Non
     tally, target = sums.tally, reader.columns.target
     known = {label for kind, label in tally if kind == TRUE}
     known |= set(map(class_key, reader.reading.stated or ()))
-    frequent = [key for key, count in tally.items() if count >= clearly**2]
+    # Among few classes, five misspelt rows can be enough for a release.
+    many = min(clearly**2, 4 if len(known) <= 10 and clearly <= CLEARLY else 10)
+    frequent = [key for key, count in tally.items() if count >= many]
     for index, model in enumerate(reader.columns.models):
         kind = PREDICTED(index)
         foreign = [label for whose, label in frequent if whose == kind and label not in known]
@@ -279,10 +291,10 @@ def check_dependence(
             if 0 < claim.z_score < needed * inflation and _differ(changes, clusters):
                 raise stopped(
                     "dependence",
-                    f"Rows that share a value of {name} change together, so they are not "
+                    f"Rows that share a value of {name!r} change together, so they are not "
                     f"independent. Allowing for that makes the standard error {inflation:.1f} "
                     "times as large, and the release would not stand.",
-                    f"Give {name} as `groups`, so that each of its values counts as one draw.",
+                    f"Give {name!r} as `groups`, so that each of its values counts as one draw.",
                     "If rows were copied by mistake, remove the copies.",
                 )
 

@@ -119,7 +119,8 @@ def read_classes(
     if needs.ties and (ties := set(filter(_is_tie, labels))) and labels - ties <= _BITS:
         labels, reading = _BITS, replace(reading, ties=True)
     count = None if reading.predicts_labels and not needs.binary else 2
-    found = ordered_classes(labels, count, target, stated, positive)
+    text = not reading.predicts_labels and _sorts_as_text(table, target, labels, 2)
+    found = ordered_classes(labels, count, target, stated, positive, text)
     if count and positive is not None and positions([positive], found) != [1]:
         raise InputError(
             f"`positive` is {canonical(positive)!r}, but the positive class is the last of "
@@ -127,6 +128,14 @@ def read_classes(
             "Give only one of the two.",
         )
     return replace(reading, classes=found)
+
+
+def _sorts_as_text(table: Table, target: str, labels: frozenset[str], count: int) -> bool:
+    """Whether numerals were stored as text. That matters only where some have two digits."""
+    if count <= 10 and not any(is_whole(label) and len(label) > 1 for label in labels):
+        return False
+    typed = getattr(table, "is_typed_as_text", lambda column: False)
+    return typed(target) or not table.is_numeric(target)
 
 
 def _are_labels(guesses: frozenset[str], known: frozenset[str], upside_down: bool) -> bool:
@@ -165,7 +174,7 @@ def _of_matrices(
         # Two columns could be in sorted order, or have the positive class last. Both must agree.
         both = ordered_classes(reading.labels, 2, target, None, positive)
         unnamed = both if list(both) == sorted(both) and not all(map(is_whole, both)) else None
-    text = unnamed is None and not table.is_numeric(target)
+    text = unnamed is None and _sorts_as_text(table, target, reading.labels, width or 2)
     unnamed = ordered_classes(reading.labels, width, target, unnamed, text=text)
     classes = named.get(columns.incumbent, unnamed)
     if sorted(positions(classes, unnamed)) != list(range(len(classes))):

@@ -12,7 +12,7 @@ from riskcert.core.types import REAL_LINE, Floats, Interval
 from riskcert.data.arrays import as_column, as_numbers, check_aligned
 from riskcert.data.classes import column_orders
 from riskcert.data.frames import column_names, reordered
-from riskcert.data.labels import few, positions
+from riskcert.data.labels import few
 from riskcert.data.needs import Needs
 from riskcert.data.rows import Locate, check_range, checked_predictions
 from riskcert.metrics.losses import Loss
@@ -126,12 +126,16 @@ class Release:
             served[outside] = base[outside]
         return served, outside
 
+    def served_classes(self, names: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        """The class of each column that is served, given the names of the incumbent's."""
+        if not self.classes or len(names or self.classes) != len(self.classes):
+            return names
+        order = self._orders({"incumbent": names}, len(self.classes))[0]
+        return tuple(self.classes[index] for index in np.argsort(order))
+
     def positive_column(self, names: tuple[str, ...] | None) -> int:
-        """Which of two served columns the `threshold` is for, given the incumbent's names."""
-        if not self.classes or self.positive is None:
-            return 1
-        order = self._orders({"incumbent": names}, 2)[0]
-        return order[positions([self.positive], self.classes)[0]]
+        """Which of two served columns the `threshold` is for."""
+        return (self.served_classes(names) or ()).index(self.positive) if self.positive else 1
 
     def _orders(self, headers: Mapping[str, tuple[str, ...] | None], width: int) -> list[list[int]]:
         """For each model, the column of each class. An older release file names no classes."""

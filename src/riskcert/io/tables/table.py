@@ -51,6 +51,11 @@ class FileTable:
     def is_numeric(self, column: str) -> bool:
         return self._column(column).is_numeric()
 
+    def is_typed_as_text(self, column: str) -> bool:
+        """Whether a format with types stores the column as text, even if it holds numerals."""
+        found = self._column(column)
+        return not found.source.is_text and pl.String in found.types
+
     def width(self, column: str) -> int | None:
         return self._column(column).width
 
