@@ -1,4 +1,4 @@
-"""Every Python and Bash snippet in the docs runs, and every link between pages resolves."""
+"""Every snippet in the docs runs and prints what the page shows, and every link resolves."""
 
 import os
 import re
@@ -13,6 +13,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 OPTIONAL = ("dask", "mlflow", "torch", "transformers")
 SNIPPET = re.compile(r"^```(python|bash)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+OUTPUT = re.compile(r"^```output\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
@@ -41,6 +42,15 @@ def test_snippets_run_in_order(page, tmp_path):
         text=True,
     )
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
+    printed = " ".join((done.stdout + done.stderr).split())
+    for shown in OUTPUT.findall(page.read_text("utf-8")):
+        for part in shown.split("\n...\n"):
+            assert " ".join(part.split()) in printed, f"The page shows:\n{part}\n\n{done.stdout}"
+
+
+@each_page
+def test_verdicts_are_shown_only_as_checked_output(page):
+    assert not re.search(r"```text\n(RELEASE|RETAIN|BETTER|PLAN|RANK|Error)", page.read_text("utf-8"))
 
 
 @each_page

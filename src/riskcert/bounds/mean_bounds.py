@@ -43,12 +43,34 @@ def mean_bounds(
 ) -> MeanBounds:
     """Finite-sample confidence bounds on the mean of bounded observations.
 
-    `method` is "dirichlet" (Gaffke's bound, the tightest), "betting", "bernstein" (Maurer and
-    Pontil) or "hoeffding". With `side="both"` each side gets half of `alpha`.
+    Parameters
+    ----------
+    x : array-like
+        Independent draws from one population.
+    support : (float, float)
+        A range that no draw can leave. Only the end on a side that is asked for must be finite.
+    alpha : float
+        The probability that the bounds miss the population's mean.
+    side : {"upper", "lower", "both"}
+        With "both", each side gets half of `alpha`.
+    method : {"dirichlet", "betting", "bernstein", "hoeffding"}
+        "dirichlet" is Gaffke's bound, the tightest, and "bernstein" is Maurer and Pontil's.
 
-    Guarantee: P(lower <= true mean <= upper) >= 1 - alpha.
-    Checked: `x` is non-empty, finite and inside `support`.
-    Assumed: `x` is i.i.d.; the other arguments were fixed before seeing it.
+    Returns
+    -------
+    MeanBounds
+        With `lower`, `estimate` and `upper`.
+
+    Notes
+    -----
+    With probability at least 1 - alpha, the true mean lies between `lower` and `upper`
+    (docs/proofs/mean.md). The other arguments must be fixed before `x` is seen.
+
+    Examples
+    --------
+    >>> import riskcert as rc
+    >>> round(rc.mean_bounds([0] * 97 + [1] * 3, support=(0, 1)).upper, 4)
+    0.0757
     """
     check_alpha(alpha)
     ends = as_interval(support, "support")

@@ -13,7 +13,19 @@ Seed = int | np.random.Generator | None
 
 
 class Interval(NamedTuple):
-    """A closed interval; either end may be infinite."""
+    """A closed interval. `&` gives the part that two have in common.
+
+    Parameters
+    ----------
+    low, high : float
+        The ends, either of which may be infinite.
+
+    Examples
+    --------
+    >>> import riskcert as rc
+    >>> print(rc.Interval(0, 2) & rc.Interval(1, 5))
+    [1, 2]
+    """
 
     low: float
     high: float

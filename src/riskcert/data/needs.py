@@ -15,15 +15,33 @@ _STRICTEST_FIRST: tuple[LabelUse, ...] = ("never", "named", "compared")
 class Needs:
     """How to read the target and the predictions. `&` gives what several metrics need together.
 
-    `title` names the metric in errors. `target` says whether the target holds class labels or
-    numbers, or is not used. `domain` is where the metric is defined, and `domain_remedy` what to
-    do about a prediction outside it. `targets` and `predictions` are the ranges that the user
-    declared. With `matrix`, a prediction may hold one value for each class, and with `binary`
-    there must be two classes. `labels` says whether predictions may be class labels: "compared"
-    if they are only compared with the target, and "named" if the classes must be known.
-    `symmetric` says that it does not matter which of two classes is the positive one, and `ties`
-    that a label may be 0.5. The checks ask whether the metric judges a classifier
-    `on_probabilities`, as the log loss does, or `on_decisions` and rankings.
+    Parameters
+    ----------
+    title : str
+        The metric's name in errors.
+    target : {"number", "class", "none"}
+        Whether the target holds numbers or class labels, or is not used.
+    domain, domain_remedy : Interval, str
+        Where the metric is defined, and what to do about a prediction outside that.
+    targets, predictions : Interval
+        The ranges that the user declared.
+    matrix, binary : bool
+        Whether a prediction may hold one value for each class, and whether there must be two.
+    labels : {"never", "named", "compared"}
+        Whether predictions may be class labels: "compared" if they are only compared with the
+        target, and "named" if the classes must be known.
+    symmetric, ties : bool
+        Whether it makes no difference which class is positive, and whether a label may be 0.5.
+    on_probabilities, on_decisions : bool
+        For the checks: whether the metric judges a classifier's probabilities, as the log loss
+        does, or its decisions and rankings.
+
+    Examples
+    --------
+    >>> import riskcert as rc
+    >>> counts = rc.Needs(title="deviance", target="number", targets=rc.Interval(0, 1e6))
+    >>> print((rc.Needs(title="error", target="number") & counts).targets)
+    [0, 1e+06]
     """
 
     title: str
