@@ -16,7 +16,7 @@ from riskcert.bounds.cells import CellSample, CountedCells
 from riskcert.bounds.dirichlet import dirichlet_upper
 from riskcert.bounds.macro_ratios import PairedMacroRatios, PairedRecalls, proportion_interval
 from riskcert.bounds.ratio_stream import RatioTally, StreamedRatios
-from riskcert.bounds.ratios import PairedRatios, cell_classes, cell_codes
+from riskcert.bounds.ratios import INTERVAL_SHARE, Guess, PairedRatios, cell_classes, cell_codes
 from riskcert.core.errors import AssumptionError
 
 PRECISION, F1, RECALL = 0.0, 0.5, 1.0
@@ -40,7 +40,7 @@ class PluggedIn(PairedRatios):
     """Narrowed: it takes the incumbent's estimate for the truth."""
 
     def _plausible(self, alpha):
-        return self.estimates[:1], alpha
+        return [Guess(self.estimates[0])], alpha
 
 
 def exact_rate(chances, n, event):
@@ -94,6 +94,24 @@ def test_groups_count_once():
     ungrouped = [PairedRatios(CellSample.of(cell), F1) for cell in cells]
     assert_covers(sum(each.exceeds(1, 0, 0.05) for each in grouped), 150, 0.05)
     assert_caught(sum(each.exceeds(1, 0, 0.05) for each in ungrouped), 150, 0.05)
+
+
+def test_the_guesses_hold_the_truth_and_the_bounds_cover_it_closely():
+    """The models predict positives at different rates, so both parts of a guess matter."""
+    chances = law(c111=0.3, c011=0.2, c110=0.2, c010=0.25, c101=0.03, c001=0.02)
+    truth, outside, misses = gain(chances, PRECISION), 0, np.zeros(2)
+    for counts in np.random.default_rng(9).multinomial(1_000_000, chances, 200):
+        ratios = PairedRatios(counted(counts), PRECISION)
+        guesses = np.array(ratios._plausible(0.2)[0])
+        truths = 0.5 / 0.95, 0.55 / 0.95
+        outside += (
+            (truths < guesses.min(axis=0) - 3e-4) | (truths > guesses.max(axis=0) + 3e-4)
+        ).any()
+        estimate = np.diff(ratios.estimates)[0]
+        misses += (truth - estimate) / (ratios.lower(0.2) - estimate) > [1.0, 0.4]
+    assert_covers(outside, 200, 0.2 * INTERVAL_SHARE)
+    assert_covers(misses[0], 200, 0.2)
+    assert_caught(misses[1], 200, 0.2)
 
 
 @pytest.mark.parametrize(("hits", "misses"), [(3, 0), (30, 20), (900, 4_000)])

@@ -28,7 +28,8 @@ BINARY = {
     "f1": sk.f1_score,
     "f2": partial(sk.fbeta_score, beta=2),
     "f0.5": partial(sk.fbeta_score, beta=0.5),
-    "fbeta:3": partial(sk.fbeta_score, beta=3),
+    "fbeta:3.141": partial(sk.fbeta_score, beta=3.141),
+    "f1_micro": partial(sk.f1_score, average="micro"),
 }
 MACRO = {
     "macro_f1": partial(sk.f1_score, average="macro"),
@@ -82,6 +83,12 @@ def test_predicted_labels_give_the_same_result_as_probabilities():
     assert rc.gate(*labels, "macro_f1").upper == rc.gate(CLASS, OLD_4, NEW_4, "macro_f1").upper
     labels = [np.where(each, "fraud", "ok") for each in (Y, OLD > 0.5, NEW > 0.5)]
     assert rc.gate(*labels, "f1", positive="fraud").upper == rc.gate(Y, OLD, NEW, "f1").upper
+
+
+@pytest.mark.parametrize("name", BINARY | MACRO)
+def test_a_metrics_own_name_finds_it_again(name):
+    metric = rc.as_metric(name)
+    assert vars(rc.as_metric(metric.name)) == vars(metric)
 
 
 def test_the_gate_reports_the_bounds_of_the_cells():
@@ -172,6 +179,8 @@ def test_a_class_with_no_rows_is_left_out_of_the_value_but_not_of_the_bound(name
         {"metric": "fbeta:-1"},
         {"metric": "fbeta:nan"},
         {"metric": "fbeta:"},
+        {"metric": "f1.2.3"},
+        {"metric": "f1_weighted"},
     ],
 )
 def test_what_has_no_bound_is_refused(options):

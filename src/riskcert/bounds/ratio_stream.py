@@ -13,7 +13,7 @@ import numpy as np
 
 from riskcert.bounds.betting import Bets
 from riskcert.bounds.cells import sums
-from riskcert.bounds.ratios import INTERVAL_SHARE, hits_and_bases, shortfall
+from riskcert.bounds.ratios import INTERVAL_SHARE, Guess, hits_and_bases, shortfall
 from riskcert.core.errors import AssumptionError
 from riskcert.core.types import Floats, Ints
 
@@ -125,7 +125,8 @@ class StreamedRatios:
     ) -> bool:
         """A bet's log wealth is concave in the ratio, so on a piece it is least at an end."""
         hit, base = hits_and_bases(self.truth_share)
-        logs = np.array([self._logs(sign * shortfall(hit, base, r, factor, gain)) for r in ratios])
+        values = (shortfall(hit, base, Guess(ratio), factor, gain) for ratio in ratios)
+        logs = np.array([self._logs(sign * each) for each in values])
         return self._enough(np.minimum(logs[:-1], logs[1:]), level)
 
     def _logs(self, values: Floats) -> Floats:

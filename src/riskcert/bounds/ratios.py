@@ -10,20 +10,24 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
 from riskcert.bounds.cells import CellSample
-from riskcert.bounds.dirichlet import rough_radius, rough_upper
+from riskcert.bounds.dirichlet import rough_radius
 from riskcert.bounds.dirichlet_tail import Exceedance
 from riskcert.bounds.inversion import least_proved
 from riskcert.bounds.summary import Summary
 from riskcert.core.types import Floats, Ints
 
 INTERVAL_SHARE = 0.08
-"""The share of alpha that is spent on an interval for the incumbent's ratio."""
+"""The share of alpha that is spent on ruling out values of a `Guess`."""
 
-_SPACING = 0.25  # Of the grid of ratios, in arcsine units and times the root of the sample's size.
+# The grids' steps, in arcsine and in log units, times the root of the number of units that count.
+_RATIO_SPACING = 0.5
+_MULTIPLIER_SPACING = 1.0
+_MOST_MULTIPLIER = 8.0
 _ROUNDING = 2.0**-44
 _quantile = NormalDist().inv_cdf
 
@@ -44,10 +48,19 @@ def hits_and_bases(truth_share: float) -> tuple[Floats, Floats]:
     return label * predicted, truth_share * label + (1 - truth_share) * np.array(predicted)
 
 
-def shortfall(hit: Floats, base: Floats, ratio: float, factor: float, gain: float) -> Floats:
-    """Values of the cells whose mean, if `ratio` is the incumbent's, is negative just when the
-    candidate's ratio exceeds `factor` × `ratio` + `gain`."""
-    return factor * (hit[0] - ratio * base[0]) - (hit[1] - (factor * ratio + gain) * base[1])
+class Guess(NamedTuple):
+    """A value for the incumbent's ratio, and for the candidate's mean base over the incumbent's."""
+
+    ratio: float
+    multiplier: float = 1.0
+
+
+def shortfall(hit: Floats, base: Floats, guess: Guess, factor: float, gain: float) -> Floats:
+    """A value for each cell. If the guess of the ratio is right, their mean is negative just when
+    the candidate's ratio exceeds `factor` × the incumbent's + `gain`. The nearer the multiplier is
+    to the truth, the less a wrong ratio matters."""
+    old = factor * guess.multiplier * (hit[0] - guess.ratio * base[0])
+    return old - (hit[1] - (factor * guess.ratio + gain) * base[1])
 
 
 class PairedRatios:
@@ -60,7 +73,7 @@ class PairedRatios:
     def __init__(self, sample: CellSample, truth_share: float, most_weight: float = 1.0) -> None:
         self.sample, self.most_weight = sample, most_weight
         self.hit, self.base = hits_and_bases(truth_share)
-        self._grids: dict[float, Floats] = {}
+        self._guesses: dict[float, list[Guess]] = {}
 
     @property
     def defined(self) -> bool:
@@ -83,10 +96,10 @@ class PairedRatios:
 
     def exceeds(self, factor: float, gain: float, alpha: float) -> bool:
         """Whether the candidate's ratio is proved above `factor` × the incumbent's + `gain`."""
-        ratios, level = self._plausible(alpha) if factor else (np.zeros(1), alpha)
+        guesses, level = self._plausible(alpha) if factor else ([Guess(0.0)], alpha)
         return all(
-            self._surplus(shortfall(self.hit, self.base, ratio, factor, gain), level) >= 0
-            for ratio in ratios
+            self._surplus(shortfall(self.hit, self.base, guess, factor, gain), level) >= 0
+            for guess in guesses
         )
 
     def lower(self, alpha: float) -> float:
@@ -100,65 +113,87 @@ class PairedRatios:
     def rough_radius(self, factor: float, gain: float, alpha: float, growth: float) -> float:
         """About how far the estimates must clear the demand for `exceeds` to prove it, in a sample
         `growth` times as large. It is not a bound."""
-        ratio, (old_base, new_base) = self.estimates[0], self._total(self.base)
-        if new_base == 0:
+        if not (base := self._mean_base):
             return math.inf
-        units, high = self._units(shortfall(self.hit, self.base, ratio, factor, gain))
-        n, level = units.count, alpha * (1 - INTERVAL_SHARE) if factor else alpha
-        radius = n * rough_radius(math.sqrt(units.variance), high - units.mean, n * growth, level)
-        # Across the interval for the incumbent's ratio, the mean drifts with the gap in the bases.
-        own = self._units(self.hit[0] - ratio * self.base[0])[0]
-        spread = -_quantile(alpha * INTERVAL_SHARE / 2) * math.sqrt(n * own.variance / growth)
-        doubt = min(spread / old_base, 1.0) if old_base else 1.0
-        return (radius + factor * abs(new_base - old_base) * doubt) / new_base
+        estimate = float(self.estimates @ [factor, -1.0]) + gain
+        guesses = self._search(alpha, growth) if factor else [Guess(0.0)]
+        level = alpha * (1 - INTERVAL_SHARE) if factor else alpha
+        values = (shortfall(self.hit, self.base, each, factor, gain) for each in guesses)
+        return max(self._rough(each, level, growth) for each in values) / base - estimate
 
     def _limit(self, sign: float, alpha: float) -> float:
         """An upper bound on `sign` × (the incumbent's ratio less the candidate's)."""
-        ratios, level = self._plausible(alpha)
-        base = float(self._total(self.base)[1]) / max(self.sample.count, 1)
-        if base == 0:
+        if not (base := self._mean_base):
             return 1.0
-        limit = estimate = sign * float(self.estimates @ [1.0, -1.0])
+        guesses, level = self._plausible(alpha)
+        limit = sign * float(self.estimates @ [1.0, -1.0])
 
-        def values(ratio: float, limit: float) -> Floats:
-            return sign * shortfall(self.hit, self.base, ratio, 1.0, -sign * limit)
+        def values(guess: Guess, limit: float) -> Floats:
+            return sign * shortfall(self.hit, self.base, guess, 1.0, -sign * limit)
 
-        radii = {ratio: self._rough(values(ratio, estimate), level) / base for ratio in ratios}
+        radii = {guess: self._rough(values(guess, limit), level) / base for guess in guesses}
         spread = max(radii.values()) / -_quantile(level / 2)
-        # The ratio that looks worst comes first, so that the others seldom need a search.
-        for turn, ratio in enumerate(sorted(radii, key=radii.__getitem__, reverse=True)):
+        # The guess that looks worst comes first, so that the others seldom need a search.
+        for turn, guess in enumerate(sorted(radii, key=radii.__getitem__, reverse=True)):
 
-            def surplus(limit: float, ratio: float = ratio) -> float:
-                return self._surplus(values(ratio, limit), level)
+            def surplus(limit: float, guess: Guess = guess) -> float:
+                return self._surplus(values(guess, limit), level)
 
             if turn == 0:
-                limit = least_proved(surplus, limit + radii[ratio], spread, limit, 1.0)
+                limit = least_proved(surplus, limit + radii[guess], spread, limit, 1.0)
             elif limit < 1 and (short := surplus(limit)) < 0:
                 limit = least_proved(surplus, limit - short * spread, spread, limit, 1.0)
         return limit
 
-    def _plausible(self, alpha: float) -> tuple[Floats, float]:
-        """Points of a fixed grid that span an interval for the incumbent's ratio, and the level
-        that is left for the tests at those points."""
-        if alpha not in self._grids:
-            units = self.sample.units_in(self.base[:, self.sample.cells].sum(axis=0) > 0)
-            steps = math.ceil(math.pi / 2 * math.sqrt(units + 1) / _SPACING)
-            grid = np.sin(np.linspace(0, math.pi / 2, steps + 1)) ** 2
-            level = alpha * INTERVAL_SHARE / 2
-            hit, base = self.hit[0], self.base[0]
-            first = self._last_proved(lambda step: grid[step] * base - hit, steps, level)
-            last = self._last_proved(lambda step: hit - grid[-1 - step] * base, steps, level)
-            ends = sorted([first, steps - last])
-            self._grids[alpha] = grid[ends[0] : ends[1] + 1]
-        return self._grids[alpha], alpha * (1 - INTERVAL_SHARE)
+    def _plausible(self, alpha: float) -> tuple[list[Guess], float]:
+        """The guesses at which a test must pass, and the level that is left for it."""
+        if alpha not in self._guesses:
+            self._guesses[alpha] = self._search(alpha)
+        return self._guesses[alpha], alpha * (1 - INTERVAL_SHARE)
 
-    def _last_proved(self, values: Callable[[int], Floats], steps: int, level: float) -> int:
+    def _search(self, alpha: float, growth: float | None = None) -> list[Guess]:
+        """The points of two fixed grids that the sample cannot rule out.
+
+        With `growth`, they are a forecast for a sample that many times as large.
+        """
+        units = self.sample.units_in(self.base[:, self.sample.cells].sum(axis=0) > 0)
+        root, level = math.sqrt(units * (growth or 1) + 1), alpha * INTERVAL_SHARE / 4
+
+        def span(top: Floats, bottom: Floats, grid: Callable[[int], float], size: int) -> range:
+            """The cells of a grid, by their lower ends, in which E[top] / E[bottom] may lie."""
+            first = self._last_proved(lambda i: grid(i) * bottom - top, size, level, growth)
+            last = self._last_proved(lambda i: top - grid(size - i) * bottom, size, level, growth)
+            return range(min(first, size - last - 1), max(first + 1, size - last))
+
+        def ratio(step: int) -> float:
+            return math.sin(math.pi / 2 * step / steps) ** 2
+
+        def multiplier(step: float) -> float:
+            return math.exp((step - middle) * _MULTIPLIER_SPACING / root)
+
+        steps = math.ceil(math.pi / 2 * root / _RATIO_SPACING)
+        middle = math.ceil(math.log(_MOST_MULTIPLIER) * root / _MULTIPLIER_SPACING)
+        ratios = span(self.hit[0], self.base[0], ratio, steps)
+        near = span(self.base[1], self.base[0], lambda i: multiplier(i - 0.5), 2 * middle + 1)
+        return [Guess(ratio(i), multiplier(j)) for i in (*ratios, ratios.stop) for j in near]
+
+    def _last_proved(
+        self, values: Callable[[int], Floats], steps: int, level: float, growth: float | None
+    ) -> int:
         """About the last step at which increasing `values` have a provably negative mean, or 0."""
-        guess = bisect_left(range(steps), True, key=lambda s: self._rough(values(s), level) >= 0)
-        step, stride = guess - 1, 1
-        while step > 0 and not self._surplus(values(step), level) >= 0:
+
+        def too_high(step: int) -> bool:
+            return self._rough(values(step), level, growth or 1.0) >= 0
+
+        step, stride = bisect_left(range(steps), True, key=too_high) - 1, 1
+        while step > 0 and growth is None and not self._surplus(values(step), level) >= 0:
             step, stride = step - stride, 2 * stride
         return max(step, 0)
+
+    @property
+    def _mean_base(self) -> float:
+        """The candidate's, over the units."""
+        return float(self._total(self.base)[1]) / max(self.sample.count, 1)
 
     def _total(self, values: Floats) -> Floats:
         return values[:, self.sample.cells] @ self.sample.totals
@@ -169,8 +204,11 @@ class PairedRatios:
         units = self.sample.project(values[self.sample.cells])
         return units, self.most_weight * max(float(values.max()), _ROUNDING) * (1 + 1e-9)
 
-    def _rough(self, values: Floats, level: float) -> float:
-        return rough_upper(*self._units(values), level)
+    def _rough(self, values: Floats, level: float, growth: float = 1.0) -> float:
+        """A quick guess at Gaffke's bound on the units' mean."""
+        units, high = self._units(values)
+        mean, deviation = units.mean, math.sqrt(units.variance)
+        return mean + rough_radius(deviation, high - mean, units.count * growth, level)
 
     def _surplus(self, values: Floats, level: float) -> float:
         """By how many normal deviations Gaffke's test proves a negative mean; 0 is just enough."""

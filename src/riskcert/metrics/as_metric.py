@@ -48,7 +48,8 @@ def as_metric(metric: MetricLike) -> Metric:
     name = str(metric).strip().lower()
     for pattern in sorted(known_names(), key=lambda each: (not each.islower(), -len(each))):
         start = re.sub("[A-Z]+$", "", pattern)
-        if name == pattern or (start != pattern and name.startswith(start)):
+        rest = "[0-9.]+" if start[-1].isalpha() else ".*"  # As in "f2" and in "huber:2".
+        if name == pattern or (start != pattern and re.fullmatch(re.escape(start) + rest, name)):
             return NAMED[pattern].named(pattern, None if name == pattern else name[len(start) :])
     close = difflib.get_close_matches(name, known_names(), 1, cutoff=0.5)
     raise InputError(
@@ -71,4 +72,5 @@ def known_names() -> list[str]:
 
 def main_names() -> list[str]:
     """The names to list for a user, without scikit-learn's spellings."""
-    return sorted(name for name in known_names() if not name.startswith(("neg_", "logistic")))
+    theirs = re.compile("^neg_|^logistic|_(macro|micro|weighted)$")
+    return sorted(name for name in known_names() if not theirs.search(name))

@@ -39,7 +39,7 @@ class ErrorRate(_Rate):
 
 
 class Accuracy(ErrorRate):
-    names = ("accuracy",)
+    names = ("accuracy", "precision_micro", "recall_micro", "f1_micro", "recall_weighted")
     name, title, higher_is_better = "accuracy", "accuracy", True
 
 

@@ -133,13 +133,13 @@ def _summarize(cells: Ints, rows: Rows, units: Units) -> ConfusionSummary:
 class FBeta(RatioMetric):
     """F-beta of the positive class, in which recall counts beta times as much as precision."""
 
-    names = ("precision", "f1", "f2", "f0.5", "fbeta:BETA")
+    names = ("precision", "f1", "fBETA", "fbeta:BETA")
 
     def __init__(self, beta: float) -> None:
         if not 0 <= beta <= 1e3:
             raise InputError(f"The beta of an F-score must be from 0 to 1,000, not {beta:g}.")
         self.truth_share = beta**2 / (1 + beta**2)
-        self.name = f"f{beta:g}" if beta in (0.5, 1, 2) else f"fbeta:{beta:.15g}"
+        self.name = f"f{beta:g}" if beta == round(beta, 2) else f"fbeta:{beta:.15g}"
         self.title = f"F{beta:g} score"
         if beta == 0:
             self.name = self.title = "precision"
@@ -165,7 +165,7 @@ class MacroFBeta(RatioMetric):
     """The average over the classes of F-beta, with each class in turn as the positive one."""
 
     names = (
-        *("macro_precision", "macro_f1", "macro_f2", "macro_fbeta:BETA"),
+        *("macro_precision", "macro_f1", "macro_fBETA", "macro_fbeta:BETA"),
         *("precision_macro", "f1_macro"),
     )
 

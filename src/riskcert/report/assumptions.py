@@ -7,6 +7,7 @@ from riskcert.core.types import REAL_LINE
 from riskcert.data.columns import Columns
 from riskcert.metrics.base import Metric
 from riskcert.metrics.losses.probabilities import Log
+from riskcert.metrics.ratios import RatioMetric
 from riskcert.metrics.setup import Setup
 
 UNSEEN = "No model and no setting was chosen by looking at this holdout."
@@ -22,10 +23,11 @@ TRIMMING = (
 def quantity(metric: Metric) -> str:
     """The metric, with how it is averaged."""
     features = metric.setup.features
-    words = "weighted " * ("weights" in features) + metric.title
+    words = "macro-averaged " * ("strata" in features) + "weighted " * ("weights" in features)
+    words += metric.title
     if "groups" in features:
         words += " over all rows" if metric.setup.pooled else " per group"
-    return words + ", averaged over the strata" * ("strata" in features)
+    return words
 
 
 def assumptions(columns: Columns, metrics: Sequence[Metric]) -> tuple[str, ...]:
@@ -83,6 +85,11 @@ def _declared(metric: Metric) -> Iterator[str]:
     setup, loss, needs = metric.setup, metric.loss, metric.needs
     if needs.labels != "never" and not setup.reading.predicts_labels:
         yield "The most probable class is chosen, and a tie goes to the earlier one."
+    if isinstance(metric, RatioMetric) and setup.reading.predicts_labels and not needs.binary:
+        yield (
+            f"The population has these {setup.class_count:,} classes and no other. If it has "
+            "more, name them all with `classes`."
+        )
     if isinstance(loss, Log):
         yield f"Log loss is -log(p + {loss.floor:g}), for the true class's probability p."
     if loss and setup.support != REAL_LINE:
