@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from riskcert.bounds.cells import CellSample
+from riskcert.bounds.cells import CellSample, CountedCells
 from riskcert.bounds.dirichlet import rough_radius
 from riskcert.bounds.dirichlet_tail import Exceedance
 from riskcert.bounds.inversion import least_proved
@@ -25,9 +25,10 @@ INTERVAL_SHARE = 0.08
 """The share of alpha that is spent on ruling out values of a `Guess`."""
 
 # The grids' steps, in arcsine and in log units, times the root of the number of units that count.
-_RATIO_SPACING = 0.5
+_RATIO_SPACING = 0.4
 _MULTIPLIER_SPACING = 1.0
 _MOST_MULTIPLIER = 8.0
+_FEWEST_TO_MULTIPLY = 400
 _ROUNDING = 2.0**-44
 _quantile = NormalDist().inv_cdf
 
@@ -157,7 +158,11 @@ class PairedRatios:
         With `growth`, they are a forecast for a sample that many times as large.
         """
         units = self.sample.units_in(self.base[:, self.sample.cells].sum(axis=0) > 0)
-        root, level = math.sqrt(units * (growth or 1) + 1), alpha * INTERVAL_SHARE / 4
+        root = math.sqrt(units * (growth or 1) + 1)
+        # A multiplier that is poorly known does harm, so it stays 1 without many plain rows.
+        varies = isinstance(self.sample, CountedCells) and root**2 > _FEWEST_TO_MULTIPLY
+        middle = math.ceil(math.log(_MOST_MULTIPLIER) * root / _MULTIPLIER_SPACING) * varies
+        level = alpha * INTERVAL_SHARE / (4 if middle else 2)
 
         def span(top: Floats, bottom: Floats, grid: Callable[[int], float], size: int) -> range:
             """The cells of a grid, by their lower ends, in which E[top] / E[bottom] may lie."""
@@ -172,7 +177,6 @@ class PairedRatios:
             return math.exp((step - middle) * _MULTIPLIER_SPACING / root)
 
         steps = math.ceil(math.pi / 2 * root / _RATIO_SPACING)
-        middle = math.ceil(math.log(_MOST_MULTIPLIER) * root / _MULTIPLIER_SPACING)
         ratios = span(self.hit[0], self.base[0], ratio, steps)
         near = span(self.base[1], self.base[0], lambda i: multiplier(i - 0.5), 2 * middle + 1)
         return [Guess(ratio(i), multiplier(j)) for i in (*ratios, ratios.stop) for j in near]
