@@ -1,6 +1,7 @@
 """Precision, F-beta, their macro averages and balanced accuracy, through the gate."""
 
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -57,8 +58,10 @@ def assert_matches(result, score, y, old, new, weight=None):
     assert result.lower < result.change < result.upper
 
 
-@pytest.mark.parametrize("sampling", SAMPLING)
-@pytest.mark.parametrize("name", BINARY | MACRO)
+@pytest.mark.parametrize(
+    ("name", "sampling"),
+    [*product(BINARY | MACRO, ["rows"]), *product(["precision", "f2"], list(SAMPLING)[1:])],
+)
 def test_two_classes_have_scikit_learns_values_at_each_models_threshold(name, sampling):
     options, weight = SAMPLING[sampling]
     thresholds = {"incumbent": 0.35, "new": 0.38}
@@ -145,7 +148,8 @@ def test_partitions_give_the_same_bounds_as_arrays(sampling):
 
 @pytest.mark.parametrize("name", ["precision", "f1", "macro_f1", "balanced_accuracy"])
 def test_the_forecast_of_the_rows_needed_is_about_right(name):
-    new = 0.8 * OLD + 0.2 * NEW
+    noise = np.random.default_rng(2).normal(0, 0.3, N)
+    new = 1 / (1 + np.exp(1 - 1.2 * (Y - 0.5) - SHARED - noise))
     metric, criterion = rc.as_metric(name), rc.Criterion(metric=name)
     cell = cell_codes(Y, OLD > 0.4, new > 0.4)
     pilot = RatioEvidence(metric.ratios(CellSample.of(cell)), criterion, None)

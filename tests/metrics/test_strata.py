@@ -125,6 +125,19 @@ def test_partitions_give_the_same_bounds_as_arrays():
     assert (found.lower, found.upper) == pytest.approx((gate().lower, gate().upper))
 
 
+def test_the_plan_allows_for_the_strata():
+    plan = rc.plan(None, OLD, {"new": NEW}, strata=TASK, **SCORE)
+    rng, task = np.random.default_rng(3), np.unique(TASK, return_inverse=True)[1]
+    sizes = np.round(np.array(SIZES) * plan.rows / N).astype(int)
+    releases = 0
+    for _ in range(50):
+        rows = np.concatenate(
+            [rng.choice(np.flatnonzero(task == t), n) for t, n in enumerate(sizes)]
+        )
+        releases += gate(OLD[rows], NEW[rows], strata=TASK[rows]).released
+    assert 30 <= releases <= 48
+
+
 def test_a_group_in_two_strata_is_refused():
     with pytest.raises(rc.InputError) as caught:
         gate(groups=np.arange(N) // 2)

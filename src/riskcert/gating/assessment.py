@@ -89,13 +89,14 @@ class Assessment:
         return ranked(self.choices(updates), self.estimate)
 
     def refuse_undefined(self, choice: Choice) -> None:
+        rows = "the rows of one stratum" if self.policy.columns.strata else "these rows"
         for index in {0, *self.indices(by_slice=False)}:
             if not self.evidence(choice, index).defined:
                 raise InputError(
                     f"The {self.policy.metrics[self.policy.criteria[index].metric].title} is not "
-                    "defined on these rows: they lack a class that it needs, or every "
-                    "`sample_weight` or denominator is zero.",
-                    "Check the columns and `positive`, or label more rows.",
+                    f"defined on {rows}: their labels or predictions lack a class that it needs, "
+                    "or every `sample_weight` or denominator is zero.",
+                    "Check the columns, `positive` and `threshold`, or label more rows.",
                 )
 
     def estimate(self, choice: Choice) -> float:

@@ -50,6 +50,7 @@ class Pilot:
             measure(table, assessment, updates, overall=False, by_slice=True)
         metric, main, cutoffs = policy.main, policy.criteria[0], None
         is_mean = isinstance(metric, MeanMetric) and not metric.of_some_rows
+        is_mean &= policy.columns.strata is None
         if is_mean and main.binds and metric.linear_demand(main):  # type: ignore[attr-defined]
             chunk = joined(collected(table, policy.reader.request("Reading the pilot")))
             cutoffs = Cutoffs.of(assessment, policy.reader.rows(chunk), choices)
