@@ -19,10 +19,9 @@ _FLAGS = {
     "plan": "riskcert plan",
     "select": "riskcert select",
     "next_round": "riskcert select --next-round",
-    "candidates": "--candidate",
 }
 _OTHER_OPTIONS = (
-    *("blind", "budget", "burn_in", "filter", "holdout", "incumbent", "macro", "missing"),
+    *("blind", "budget", "burn_in", "filter", "holdout", "macro", "missing"),
     *("per", "pool", "power", "proxy", "rounds", "score", "seed", "steer", "strata"),
 )
 

@@ -16,15 +16,22 @@ from riskcert.report.html import write_page
 Power = Annotated[
     float, o.rule_option("--power", metavar="P", help="The chance of a release to plan for (0.8).")
 ]
+Pool = Annotated[
+    int | None,
+    o.in_panel(
+        "Labelling", "--pool", metavar="N", help="Unlabelled rows to choose from (200,000)."
+    ),
+]
 Plot = Annotated[
     Path | None, o.output_option("--plot", help="Draw power against rows, as PNG, SVG or PDF.")
 ]
 
 
-@o.taking(o.COLUMNS, o.SETTINGS)
+@o.taking(o.COLUMNS, o.SETTINGS, o.PROXY)
 def plan(
     files: o.Files,
     power: Power = 0.8,
+    pool: Pool = None,
     as_json: o.Json = False,
     plot: Plot = None,
     report: Report = None,
@@ -35,6 +42,7 @@ def plan(
     Covers the candidate as it is, behind the guard, and as a blend. Exits 0, or 2 on an error.
     """
     from riskcert.gating.planning.plan import plan_table
+    from riskcert.gating.selection.forecast import DEFAULT_POOL
 
     given = HoldoutOptions(files, options)
     columns, settings = given.columns, given.settings
@@ -43,7 +51,8 @@ def plan(
     with progress() as shown:
         table = given.open(shown)
         o.check_outputs([plot, report], table.paths)
-        planned = plan_table(table, columns, settings, power, table.rows)
+        size = DEFAULT_POOL if pool is None else pool
+        planned = plan_table(table, columns, settings, power, table.rows, size)
 
     verdict = planned.verdict().reworded(in_flags)
     figure = planned.plot() if plot or report else None

@@ -91,7 +91,7 @@ def select(
     from riskcert.gating.selection.drawing import drawn_again, first_round
     from riskcert.gating.selection.pool import target_kind
     from riskcert.gating.selection.rounds import Rounds
-    from riskcert.io.labelling import PoolFile, draw_name
+    from riskcert.io.labelling import PoolFile
     from riskcert.io.selection_file import read_selection, save_selection
     from riskcert.io.tables import open_table
 
@@ -132,7 +132,7 @@ def select(
     save_selection(selection, state, options | {"config": None})
     if as_json:
         record = {"rows": len(selection.new_rows), "stops": selection.stops, "seed": selection.seed}
-        say(to_json(record | asdict(selection.labelling) | {"draw": draw_name(selection)}))
+        say(to_json(record | asdict(selection.labelling) | {"draw": selection.name}))
         return
     files_so_far = "EARLIER_ROUNDS... " * bool(earlier) + str(out)
     say(in_flags(str(selection)))

@@ -17,6 +17,7 @@ from riskcert.gating.decision import GateDecision
 from riskcert.gating.first_pass import FirstPassStats
 from riskcert.gating.measure import GuardLimits, Measure
 from riskcert.gating.policy import Policy
+from riskcert.gating.selection.checks import check_release, check_skill
 from riskcert.gating.selection.policy import SampledPolicy
 from riskcert.gating.selection.reading import DrawnTable
 from riskcert.gating.settings import Settings
@@ -30,8 +31,10 @@ def gate_table(table: Table, columns: Columns, settings: Settings) -> GateDecisi
     policy = Policy.of(table, columns, settings)
     if columns.proxies or isinstance(table, DrawnTable):
         sampled = SampledPolicy.wrapping(policy, getattr(table, "sampling", None))
-        check_sources(table, policy)  # The other checks need labelled rows that are typical.
-        return sampled.described(gate_policy(table, sampled))
+        check_sources(table, policy)
+        check_skill(table, sampled)
+        check_release(table, sampled, decision := gate_policy(table, sampled))
+        return sampled.described(decision)
     return gate_policy(CheckedTable(table, policy), policy.with_companion())
 
 

@@ -12,7 +12,7 @@ from riskcert.core.types import Ints, Seed
 from riskcert.data.arrays import as_column
 from riskcert.data.columns import Columns
 from riskcert.data.table import Table
-from riskcert.gating.holdout import holdout
+from riskcert.gating.holdout import from_models, holdout
 from riskcert.gating.selection.drawing import Keys, drawn_again, first_round
 from riskcert.gating.selection.labels import spelled_ids
 from riskcert.gating.selection.pool import target_kind
@@ -28,6 +28,7 @@ def select(
     loss: MetricLike | None = None,
     *,
     metric: MetricLike | None = None,
+    X: Any = None,
     budget: int | None = None,
     rounds: int | None = None,
     proxy: tuple[Any, Any] | None = None,
@@ -38,6 +39,7 @@ def select(
     slices: Any = None,
     sample_weight: Any = None,
     per: Any = None,
+    strata: Any = None,
     **settings: Any,
 ) -> Selection:
     """Draw the rows of an unlabelled pool whose labels say most about which model is better.
@@ -49,6 +51,8 @@ def select(
         per-item scores, which do not exist until the drawn items are run or rated.
     loss, metric : str, Metric, Loss or callable
         The main metric. It, and every metric in `require`, must be a mean or a ratio of means.
+    X : array-like, optional
+        The pool's features, if the incumbent and the candidates are models.
     budget : int, optional
         How many rows to label in the first round; with `groups`, how many groups. Without it, the
         whole pool is put in an order in which labelling or evaluation may stop early.
@@ -63,8 +67,8 @@ def select(
         Each row's id, by which labels may come back. For a benchmark, they list its items.
     rng : int or numpy.random.Generator, optional
         By default the seed is fresh, and it is recorded.
-    groups, slices, sample_weight, per, **settings
-        As for `riskcert.gate`, except `trim`, `strata` and `show`. They are fixed from now on.
+    groups, slices, sample_weight, per, strata, **settings
+        As for `riskcert.gate`, and fixed from now on. `trim`, `strata` and `show` are refused.
 
     Returns
     -------
@@ -90,8 +94,12 @@ def select(
     """
     fixed = Settings.of(loss, metric=metric, **settings)
     schedule = Rounds(budget, rounds)
-    named = {"proxy": proxy, "ids": ids, "groups": groups, "slices": slices, "per": per}
-    table, columns, keys = _pool(fixed, incumbent, candidates, sample_weight=sample_weight, **named)
+    named = {"groups": groups, "slices": slices, "sample_weight": sample_weight, "per": per}
+    if X is not None:
+        incumbent, candidates, fixed = from_models((), incumbent, candidates, X, fixed, named)
+    table, columns, keys = _pool(
+        fixed, incumbent, candidates, proxy=proxy, ids=ids, strata=strata, **named
+    )
     selection = first_round(table, columns, fixed, schedule, steer, rng, keys)
     return replace(selection, redraw=partial(next_round, table, keys))
 
@@ -101,7 +109,12 @@ def next_round(
 ) -> Selection:
     """`Selection.next_round`, from the pool that it holds or from the one given."""
     if models or columns:
-        table, _, keys = _pool(selection.settings, *models, **columns)
+        table, given, keys = _pool(selection.settings, *models, **columns)
+        if replace(given, target=selection.columns.target) != selection.columns:
+            raise InputError(
+                "These are not the columns that the selection was drawn from.",
+                "Give `next_round` the same predictions and columns that `select` got.",
+            )
     if table is None or keys is None:
         raise InputError(
             "A selection that was loaded from a file does not hold its pool.",
@@ -137,9 +150,9 @@ def _pool(
     return table, columns, partial(_keys, ids, named.get("groups"))
 
 
-def _keys(ids: Any, groups: Any, positions: Ints) -> tuple[list[str], list[str] | None]:
+def _keys(ids: Any, groups: Any, positions: Ints) -> tuple[list[str], dict[str, list[str]]]:
     def at(values: Any, name: str) -> list[str]:
         return spelled_ids(as_column(values, name)[positions], name)
 
     own = list(map(str, positions.tolist())) if ids is None else at(ids, "ids")
-    return own, None if groups is None else at(groups, "groups")
+    return own, {} if groups is None else {"groups": at(groups, "groups")}

@@ -1,6 +1,5 @@
 """The files of labelling: the rows that go out to be labelled, and the labels that come back."""
 
-import hashlib
 import re
 import tempfile
 from collections.abc import Sequence
@@ -31,14 +30,19 @@ class PoolFile:
         self.table, self.id_column, self.group = table, id_column, group
         self._frame = pl.DataFrame()
 
-    def keys(self, positions: Ints) -> tuple[list[str], list[str] | None]:
-        """The ids and groups of some rows, spelled as they will be when their labels are read."""
+    def keys(self, positions: Ints) -> tuple[list[str], dict[str, list[str]]]:
+        """Some rows' ids, groups and clusters, spelled as they will be when labels are read."""
         self._frame = take_rows(self.table, positions)
         with tempfile.TemporaryDirectory() as folder:
             self._frame.write_parquet(path := str(Path(folder, "rows.parquet")))
             names = distinct(self.id_column, self.group)
-            found = _read(open_table([path], names), labels=names)
-        return _ids(found[self.id_column]), found[self.group].tolist() if self.group else None
+            found = _read(drawn := open_table([path], names), labels=names)
+            ids = _ids(found[self.id_column])
+            for name in set(drawn.cluster_columns()) - set(self.table.columns):
+                if (sample := drawn.sampled_by(name)).rows == len(ids):
+                    found |= _read(sample, labels=[name])
+        kept = (name for name in found if name != self.id_column or name == self.group)
+        return ids, {name: found[name].tolist() for name in sorted(kept)}
 
     def write(
         self, selection: Selection, path: Path, to_fill: Sequence[str], hidden: Sequence[str]
@@ -55,17 +59,10 @@ class PoolFile:
         present = {name.casefold() for name in frame.columns}
         empty = [name for name in to_fill if name.casefold() not in present]
         frame = frame.with_columns(
-            pl.lit(draw_name(selection)).alias(DRAW_COLUMN),
+            pl.lit(selection.name).alias(DRAW_COLUMN),
             *(pl.lit(None, pl.String).alias(name) for name in empty),
         )
         write_frame(frame, path, self.table)
-
-
-def draw_name(selection: Selection) -> str:
-    """A short name that all the rounds of one draw share."""
-    first = selection.ids[: selection.stops[0]]
-    parts = selection.seed, selection.sampling.pool, selection.columns.models, list(first)
-    return "draw-" + hashlib.sha256(repr(parts).encode()).hexdigest()[:8]
 
 
 def read_labels(
@@ -85,10 +82,10 @@ def read_labels(
         if table.sources[0].find(DRAW_COLUMN):
             marked = open_table([file], [DRAW_COLUMN], optional=[DRAW_COLUMN])
             draws = set(_read(marked, labels=[DRAW_COLUMN])[DRAW_COLUMN])
-            if others := sorted(draws - {"", draw_name(selection)}):
+            if others := sorted(draws - {"", selection.name}):
                 raise InputError(
                     f"The rows of {file} come from {others[0]}, but this selection is "
-                    f"{draw_name(selection)}.",
+                    f"{selection.name}.",
                     "Give the state file that was written together with these rows.",
                     where=file,
                 )

@@ -133,7 +133,7 @@ def _selection(body: dict[str, Any]) -> Selection:
         fresh=body["fresh"],
         rounds=Rounds(**body["rounds"]),
         ends=[Stop(rows, units, float(cutoff)) for rows, units, cutoff in body["ends"]],
-        columns=Columns(**body["columns"]),
+        columns=Columns(**body["columns"] | {"proxies": tuple(body["columns"]["proxies"])}),
         settings=Settings(**body["settings"]),
         sampling=Sampling(**sampling),
         cells=cells,

@@ -15,6 +15,7 @@ from riskcert.gating.decision import GateDecision
 from riskcert.gating.gate_table import gate_table
 from riskcert.gating.holdout import question
 from riskcert.gating.policy import Policy
+from riskcert.gating.selection.reading import DrawnTable
 from riskcert.gating.settings import Settings
 from riskcert.ledger import blind as blinding
 from riskcert.ledger.accounts import Account, Attempt, LedgerDecision, Outcome, Receipt, next_budget
@@ -85,6 +86,8 @@ class Ledger:
         policy, rows, call = self.shielded(identify)
         if self.blind:  # A check may have caused an earlier retain, so `accept` makes a new call.
             call = " ".join([call, *settings.accept])
+        if isinstance(table, DrawnTable):
+            call = f"{table.draw} {table.round} {call}"
         with opened(self.path, write=True) as book:
             numbers, notes = accounts_of(book, rows, settings.alpha, self.blind)
             entry = _Entry(book, numbers, call, rows.content, table, columns, settings, self.blind)
@@ -148,10 +151,11 @@ class _Entry:
             if isinstance(again, GateDecision) and again.weights == old.weights:
                 return again, old, True
         budget = next_budget(accounts)
-        found = self._gate(budget.level)
+        paid = self._paid_level(accounts)
+        level, after = (paid, budget) if paid else (budget.level, budget.spent())
+        found = self._gate(level)
         decision = None if isinstance(found, str) else found
         outcome: Outcome = "retain" if found == "retain" else "breach"
-        after = budget.spent()
         if decision is not None:
             outcome = "release" if decision.released else "retain"
             if self.blind and decision.released:
@@ -162,7 +166,7 @@ class _Entry:
             call=self.call,
             content=self.content,
             candidates=tuple(self.columns.candidates),
-            level=budget.level,
+            level=level,
             outcome=outcome,
             weights=decision.weights if decision else {},
             after=after,
@@ -170,6 +174,16 @@ class _Entry:
         for number in self.numbers:
             self.book.enter(number, attempt)
         return decision, attempt, False
+
+    def _paid_level(self, accounts: Sequence[Account]) -> float | None:
+        """A selection's rounds divide one attempt's level, so a new round costs nothing more."""
+        if not isinstance(table := self.table, DrawnTable):
+            return None
+        earlier = [[a for a in each.attempts if a.call.startswith(table.draw)] for each in accounts]
+        rounds = {int(attempt.call.split()[1]) for attempts in earlier for attempt in attempts}
+        if not all(earlier) or table.round in rounds:
+            return None
+        return min(attempts[-1].level for attempts in earlier)
 
     def _gate(self, level: float) -> GateDecision | Outcome:
         settings = replace(self.settings, alpha=level)

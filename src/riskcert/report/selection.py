@@ -1,10 +1,17 @@
 """The words for a draw of rows to label, and for a gate on labels that are not a plain sample."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 
 from riskcert.core.decision import Labelling
+from riskcert.core.verdict import Listing
 from riskcert.report.phrases import counted
 
+_WAYS = {
+    "select": "label the rows that select draws, in one round",
+    "proxy": "have people score a random few, and a judge all of them",
+    "order": "run the items in the order that select gives, and stop at a verdict",
+}
 JUDGED = (
     "The bounds are on people's scores, and the rows counted are those that people scored. The "
     "judge's scores of all the items only serve to narrow the bounds."
@@ -72,3 +79,18 @@ def assumptions(seed: int, fresh: bool) -> tuple[str, ...]:
             "random, or the order of the pool is unrelated to its values."
         )
     return "The pool, and not only its labelled rows, is a sample of the population.", draw
+
+
+def labels_listing(labels: Mapping[str, float], way: str, pool: int, grouped: bool) -> Listing:
+    """A plan's forecasts for labels that are not a plain sample."""
+    rows = [
+        [
+            name,
+            f"{float(f'{size:.3g}'):,.0f}" if math.isfinite(size) else "over the pool",
+            _WAYS[name],
+        ]
+        for name, size in labels.items()
+    ]
+    unit = "group" if grouped else "row"
+    title = f"Labels needed {way}, with a pool of {counted(pool, unit)}"
+    return Listing(title, ["way", f"{unit}s", "how"], rows)

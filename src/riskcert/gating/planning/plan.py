@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from numbers import Integral
 from statistics import NormalDist
 from typing import Any
 
@@ -15,6 +16,7 @@ from riskcert.gating.planning.pilot import Pilot
 from riskcert.gating.planning.result import Option, Plan
 from riskcert.gating.policy import Policy
 from riskcert.gating.requirements import Requirement
+from riskcert.gating.selection.forecast import DEFAULT_POOL, labels_needed, scored_rows
 from riskcert.gating.settings import Settings
 from riskcert.metrics.as_metric import MetricLike, as_metric
 from riskcert.metrics.mean_loss import MeanLoss
@@ -34,6 +36,7 @@ def plan(
     loss: MetricLike | None = None,
     *,
     power: float = 0.8,
+    pool: int = DEFAULT_POOL,
     **options: Any,
 ) -> Plan:
     """From a pilot sample, the rows at which `gate` would release with probability `power`.
@@ -44,6 +47,8 @@ def plan(
         The pilot's columns and the main metric, as for `riskcert.gate`.
     power : float
         The chance of a release to plan for.
+    pool : int
+        The unlabelled rows, or groups, that `select` or a judge would have, for `Plan.labels`.
     **options
         Any other argument of `riskcert.gate`, which documents them. The plan covers every way to
         release that they allow; `blend`, `guard` and `trim` say which one `Plan.rows` reports.
@@ -61,10 +66,17 @@ def plan(
     True
     """
     table, columns, settings = question(y, incumbent, candidates, loss=loss, **options)
-    return plan_table(table, columns, settings, power, len(incumbent))
+    return plan_table(table, columns, settings, power, len(incumbent), pool)
 
 
-def plan_table(table: Table, columns: Columns, settings: Settings, power: float, rows: int) -> Plan:
+def plan_table(
+    table: Table,
+    columns: Columns,
+    settings: Settings,
+    power: float,
+    rows: int,
+    pool: int = DEFAULT_POOL,
+) -> Plan:
     """`riskcert.plan` for a pilot of that many rows from any source."""
     if not 0.01 <= power <= 0.999:
         raise InputError(f"`power` must lie in [0.01, 0.999], as 0.8 does, not {power!r}.")
@@ -74,6 +86,11 @@ def plan_table(table: Table, columns: Columns, settings: Settings, power: float,
             "Use a random sample of them, or gate them all."
         )
     settings.check(columns)
+    if not (isinstance(pool, Integral) and pool > 1):
+        raise InputError(f"`pool` must be a whole number of rows above 1, not {pool!r}.")
+    whole, judged = table, columns
+    if columns.proxies:  # Every other forecast is of the rows that people scored.
+        table, columns = scored_rows(table, Policy.of(table, columns, settings))
     asked = next((name for name, flag in _FLAGS.items() if getattr(settings, flag)), "as_is")
     pilots, errors = {}, {}
     for name, way in _ways(settings).items():
@@ -86,10 +103,14 @@ def plan_table(table: Table, columns: Columns, settings: Settings, power: float,
     if not pilots or (asked in errors and asked != "as_is"):
         raise errors.get(asked) or errors["as_is"]
     first = next(iter(pilots.values()))
+    chosen = asked if asked in pilots else next(iter(pilots))
+    way = replace(settings, **_ways(settings)[chosen])
     return Plan(
         options={name: _option(pilot, power) for name, pilot in pilots.items()},
         unavailable={name: wording.reason(error) for name, error in errors.items()},
-        chosen=asked if asked in pilots else next(iter(pilots)),
+        chosen=chosen,
+        labels=labels_needed(whole, judged, way, power, int(pool)),
+        pool=int(pool),
         power=power,
         alpha=settings.alpha,
         n=first.rows,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from riskcert.core.types import Floats
 from riskcert.core.verdict import Verdict
 from riskcert.gating.planning.forecast import Forecast
 from riskcert.report import planning as wording
+from riskcert.report.selection import labels_listing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -53,6 +54,12 @@ class Plan:
     chosen : str
         The way that `gate` would use with the same arguments or, if it would refuse them, the
         first that is available.
+    labels : mapping of str to float
+        The labels needed for the `chosen` way if they need not be a plain sample: with "select",
+        with a judge as "proxy", or for a benchmark in an "order" that may stop early. It holds
+        those that suit the metric. They count groups if there are any, and leave slices aside.
+    pool : int
+        The size of the pool that `labels` assumes.
     power, alpha : float
         As they were asked for.
     n, units, candidates : int
@@ -71,6 +78,8 @@ class Plan:
     options: Mapping[str, Option]
     unavailable: Mapping[str, str]
     chosen: str
+    labels: Mapping[str, float]
+    pool: int
     power: float
     alpha: float
     n: int
@@ -104,6 +113,8 @@ class Plan:
                 name: {key: getattr(option, key) for key in shown}
                 for name, option in self.options.items()
             },
+            "labels": dict(self.labels),
+            "pool": self.pool,
             "unavailable": dict(self.unavailable),
         }
 
@@ -124,7 +135,13 @@ class Plan:
             for name, o in self.options.items()
         }
         pilot = wording.PilotFacts(self.n, self.units, self.candidates, self.differing)
-        return wording.verdict(sizes, self.unavailable, pilot, self.power, self.alpha)
+        verdict = wording.verdict(sizes, self.unavailable, pilot, self.power, self.alpha)
+        if not (self.labels and math.isfinite(self.rows)):
+            return verdict
+        listing = labels_listing(
+            self.labels, wording.WAYS[self.chosen], self.pool, self.units != self.n
+        )
+        return replace(verdict, listings=[*verdict.listings, listing])
 
     def __str__(self) -> str:
         return str(self.verdict())

@@ -21,6 +21,7 @@ from riskcert.data.table import Chunk, Request, Table
 from riskcert.data.units import check_slice_count, whole
 from riskcert.gating.policy import Policy
 from riskcert.gating.selection.metric import judged_values
+from riskcert.gating.selection.policy import meaning_of
 from riskcert.gating.selection.pool import pool_reader
 from riskcert.gating.selection.priorities import (
     FLOOR,
@@ -144,6 +145,7 @@ class Draw:
             steered_by=self.policy.main.name if self.steer else None,
             judged=drawn.judged,
             limits=self.limits,
+            reading=meaning_of(self.policy),
             fallback_shares={index: each / max(rows, 1) for index, each in enumerate(beyond)},
             slices={name: sorted(values) for name, values in found.slices.items()},
         )

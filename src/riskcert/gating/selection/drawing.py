@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from riskcert.core.seeds import seed_of
 from riskcert.core.types import Ints, Seed
 from riskcert.data.columns import Columns
 from riskcert.data.table import Table
+from riskcert.gating.checking import check_sources
+from riskcert.gating.selection.checks import check_drawn_predictions
 from riskcert.gating.selection.draw import Draw
 from riskcert.gating.selection.policy import interests_of
 from riskcert.gating.selection.pool import pool_policy
@@ -19,8 +21,9 @@ from riskcert.gating.selection.rounds import MOST_DRAWN, Rounds
 from riskcert.gating.selection.selection import Selection, Stop
 from riskcert.gating.settings import Settings
 
-Keys = Callable[[Ints], tuple[list[str], list[str] | None]]
-"""Gives the ids and any groups of the pool's rows at some positions, as text."""
+Keys = Callable[[Ints], tuple[list[str], Mapping[str, Sequence[str]]]]
+"""Gives the ids of the pool's rows at some positions, and by column their groups and any other
+values that may cluster them, all as text."""
 
 
 def first_round(
@@ -52,7 +55,8 @@ def drawn_again(selection: Selection, table: Table, keys: Keys) -> Selection:
     later = _drawn(table, *given, selection.seed, selection.fresh, keys, selection.round + 1)
     count, before = len(selection.rows), selection.sampling
     same = later.sampling.pool == before.pool and later.ids[:count] == list(selection.ids)
-    if not (same and all(_alike(later.cells[k][:count], v) for k, v in selection.cells.items())):
+    shared = selection.cells.keys() & later.cells.keys()
+    if not (same and all(_alike(later.cells[k][:count], selection.cells[k]) for k in shared)):
         raise InputError(
             "This is not the pool that the selection was drawn from, or its rows have changed.",
             "Give the same rows, in the same order.",
@@ -73,6 +77,8 @@ def _drawn(
 ) -> Selection:
     policy = pool_policy(table, columns, settings)
     columns, interests = policy.columns, interests_of(policy, "`select`")
+    if columns.target is not None:
+        check_sources(table, policy)
     wanted = MOST_DRAWN if rounds.budget is None else min(rounds.size(number), MOST_DRAWN)
     stream = int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0])
     draw = Draw(policy=policy, interests=interests, stream=stream, steer=steer).designed(table)
@@ -92,7 +98,7 @@ def _drawn(
     for each in range(1, 1 + (number if rounds.budget else rounds.last(sampling.drawn))):
         count = min(rounds.size(each), sampling.drawn)
         ends.append(Stop(int(np.searchsorted(units, count)), count, float(cutoffs[count])))
-    ids, groups = keys(positions)
+    ids, clusters = keys(positions)
     if len(set(ids)) < len(ids):
         raise InputError(
             f"The id {Counter(ids).most_common(1)[0][0]!r} belongs to several rows, so their "
@@ -100,8 +106,8 @@ def _drawn(
             "Give `ids` that differ from row to row.",
         )
     cells = {**drawn.cells, PRIORITY: drawn.units["priority"][units]}
-    if columns.group is not None:
-        cells[columns.group] = np.array(groups, dtype=object)
+    cells |= {name: np.array(values, dtype=object) for name, values in clusters.items()}
+    check_drawn_predictions(cells, policy)
     models = columns.models if columns.target else ()
     return Selection(
         rows=positions,

@@ -17,6 +17,7 @@ from riskcert.bounds.summary import Summary
 from riskcert.core.errors import InputError
 from riskcert.core.types import Floats
 from riskcert.core.updates import Choice
+from riskcert.data.arrays import ArrayTable
 from riskcert.data.chunks import collected, joined
 from riskcert.data.columns import Columns
 from riskcert.data.table import Table
@@ -133,6 +134,16 @@ def labels_needed(
     cutoff = least(passes, 1e6 * pool)
     drawn = usable * np.minimum(min(cutoff, 1e300) / pool * priorities, 1).mean()
     return found | {"select": math.ceil(drawn) if math.isfinite(cutoff) else cutoff}
+
+
+def scored_rows(table: Table, policy: Policy) -> tuple[Table, Columns]:
+    """The rows of a pilot that people scored, without the judge's scores."""
+    columns = replace(policy.columns, proxies=())
+    chunk = joined(collected(table, policy.reader.request("Reading the pilot", slices=True)))
+    scored = ~np.isnan([chunk.numbers[name] for name in columns.models]).all(axis=0)
+    cells = {name: np.array(levels)[codes] for name, (codes, levels) in chunk.labels.items()}
+    cells |= chunk.numbers
+    return ArrayTable({name: values[scored] for name, values in cells.items()}), columns
 
 
 def _tests(policy: SampledPolicy, predictions: Predictions) -> list[list[_Test]]:

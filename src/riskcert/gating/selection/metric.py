@@ -7,14 +7,12 @@ import numpy as np
 
 from riskcert.bounds.summary import Summary
 from riskcert.core.criterion import Criterion
-from riskcert.core.errors import InputError
 from riskcert.core.types import Floats
 from riskcert.data.needs import Needs
 from riskcert.data.rows import Rows
 from riskcert.data.units import Scope, Units, slices_of, whole
 from riskcert.gating.selection import sample as lines
 from riskcert.gating.selection.evidence import SampledEvidence, evidence_of
-from riskcert.gating.selection.priorities import unit_priorities
 from riskcert.gating.selection.reading import LabelledRows
 from riskcert.gating.selection.sample import LabelledUnits, Sample
 from riskcert.gating.selection.sampling import Sampling, judged_key
@@ -78,24 +76,6 @@ class SampledMetric(Metric):
             by_row[lines.MISSING_LEVEL] = terms.level_sizes(predictions) * rows.missing
         if rows.priorities is not None:
             by_row[lines.PRIORITY] = rows.priorities
-            predictions.shared((self, "covered"), lambda: self._check_cover(predictions, rows))
-
-    def _check_cover(self, predictions: Predictions, rows: LabelledRows) -> None:
-        """The classes of the pool were read without labels, and could be read otherwise now."""
-        if not (cover := self.sampling.covers.get(self.name)) or rows.priorities is None:
-            return
-        terms, units = self.terms, whole(rows, self.setup.pooled)
-        harms = [terms.most_harm(predictions, index) for index in range(len(rows.candidates))]
-        least = cover.change * np.max(harms, axis=0) + cover.level * terms.level_sizes(predictions)
-        least = unit_priorities(least, units, "slices" in self.setup.features)
-        if (
-            least[slice(None) if units.codes is None else units.codes] > rows.priorities * 1.001
-        ).any():
-            raise InputError(
-                "The labels show that the predictions mean something other than what the draw "
-                "took them to mean, so the drawn rows do not suit this metric.",
-                "Select again, and name the classes with `classes`.",
-            )
 
     def evidence(
         self, summary: LabelledUnits, criterion: Criterion, update: Mixture

@@ -1,11 +1,16 @@
 """A gate's policy for rows that a selection drew, or of which people scored only a few."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from riskcert.core.alpha import Levels
 from riskcert.core.criterion import Criterion
 from riskcert.core.errors import InputError
+from riskcert.data.labels import class_key
+from riskcert.data.rows import RowReader
 from riskcert.gating.decision import GateDecision
 from riskcert.gating.policy import Policy
 from riskcert.gating.selection.metric import SampledMetric
@@ -27,6 +32,13 @@ class SampledPolicy(Policy):
         """Without a `sampling`, the labelled rows were picked at random."""
         interests = interests_of(policy, "`select`" if sampling else "`proxy`")
         how = sampling or Sampling()
+        if how.covers and how.reading != meaning_of(policy):
+            raise InputError(
+                "The labels show that the classes are not in the order that the draw took them to "
+                "be in, so the drawn rows do not suit this metric.",
+                "Check `classes` and `positive`.",
+                "If they are right, select again, and give them to `select`.",
+            )
         wrapped = {name: SampledMetric(each.terms, how) for name, each in interests.items()}
         criteria = _deciding(policy)
         metrics = {each.metric: wrapped[policy.metrics[each.metric].name] for each in criteria}
@@ -36,6 +48,11 @@ class SampledPolicy(Policy):
     def reader(self) -> LabelledReader:
         slices = self.sampling.slices if self.sampling else {}
         return LabelledReader(**vars(super().reader), drawn=bool(self.sampling), slices=slices)
+
+    @property
+    def judge_reader(self) -> RowReader:
+        """A reader of the judge's scores of every row."""
+        return replace(super().reader, columns=self.columns.judged)
 
     @property
     def levels(self) -> Levels:
@@ -53,6 +70,24 @@ class SampledPolicy(Policy):
         assumed = [words.PICKED_AT_RANDOM] * (judged and not self.sampling)
         notes = (words.JUDGED,) * judged
         return replace(decision, notes=notes, assumptions=(*decision.assumptions, *assumed))
+
+
+def meaning_of(policy: Policy) -> str:
+    """All of the reading of the classes that the priorities depend on.
+
+    A pool is read without labels, so the gate must confirm this.
+    """
+    setup, classes = policy.setup, policy.setup.reading.classes or ()
+    columns = range(setup.width or 0)
+    orders = np.array([setup.reading.orders.get(name, columns) for name in policy.columns.models])
+    meaning = {"pairing": orders[:, np.argsort(orders[0])].tolist()}
+    if setup.thresholds or any(hasattr(each, "row_terms") for each in policy.metrics.values()):
+        meaning["positive"] = [
+            *orders[0].tolist(),
+            setup.reading.predicts_labels and classes == ("1", "0"),
+        ]
+    by_case = setup.reading.predicts_labels and len(set(map(class_key, classes))) < len(classes)
+    return hashlib.sha256(repr([meaning, by_case]).encode()).hexdigest()[:16]
 
 
 def _deciding(policy: Policy) -> tuple[Criterion, ...]:

@@ -19,13 +19,30 @@ PRIORITY, MISSING = "the priority for a label", "whether the label is missing"
 
 
 class DrawnTable(ArrayTable):
-    """The rows that a selection drew, and how. `names` are those of its class probabilities."""
+    """The rows that a selection drew, and how.
+
+    `names` are those of its class probabilities, and `clusters` the pool's unused columns of ids
+    and dates. A ledger knows the rows' selection by `draw`, and their `round`.
+    """
 
     def __init__(
-        self, cells: Mapping[str, Any], names: Mapping[str, Sequence[str]], sampling: Sampling
+        self,
+        cells: Mapping[str, Any],
+        names: Mapping[str, Sequence[str]],
+        clusters: Sequence[str],
+        sampling: Sampling,
+        draw: str,
+        round: int,
     ) -> None:
         super().__init__(cells)
-        self.sampling, self._class_names = sampling, names
+        self.sampling, self.draw, self.round = sampling, draw, round
+        self._class_names, self._clusters = names, clusters
+
+    def cluster_columns(self) -> Sequence[str]:
+        return self._clusters
+
+    def sampled_by(self, name: str) -> "DrawnTable":
+        return self
 
     def class_names(self, column: str) -> tuple[str, ...] | None:
         return tuple(self._class_names.get(column, ())) or None

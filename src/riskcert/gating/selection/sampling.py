@@ -45,6 +45,8 @@ class Sampling:
         For each candidate, the share of the pool's rows beyond its limit.
     slices
         The values of each slice column in the pool.
+    reading
+        What the priorities took the predictions to mean, as `meaning_of` gives it.
     alpha_share
         This round's part of alpha.
     """
@@ -59,6 +61,7 @@ class Sampling:
     limits: Mapping[int, float] = field(default_factory=dict)
     fallback_shares: Mapping[int, float] = field(default_factory=dict)
     slices: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    reading: str = ""
     alpha_share: float = 1.0
 
     @property

@@ -1,5 +1,7 @@
 """`Selection`: the rows that were drawn for labelling, and the gate on their labels."""
 
+import hashlib
+import json
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -23,7 +25,7 @@ from riskcert.gating.selection.labels import (
     places_of,
     spelled_ids,
 )
-from riskcert.gating.selection.reading import MISSING, DrawnTable
+from riskcert.gating.selection.reading import MISSING, PRIORITY, DrawnTable
 from riskcert.gating.selection.rounds import Rounds
 from riskcert.gating.selection.sampling import Sampling
 from riskcert.gating.settings import Settings
@@ -100,6 +102,13 @@ class Selection:
     def is_last(self) -> bool:
         """Whether no round can follow, because the pool or the declared `rounds` ran out."""
         return self._is_last(self.round)
+
+    @property
+    def name(self) -> str:
+        """A short name that all the rounds of one draw share."""
+        first = list(self.ids[: self.stops[0]])
+        parts = self.seed, self.sampling.pool, self.rounds.budget, self.rounds.count, first
+        return "draw-" + hashlib.sha256(json.dumps(parts, default=int).encode()).hexdigest()[:8]
 
     @property
     def labelling(self) -> Labelling:
@@ -197,7 +206,8 @@ class Selection:
         sampling = replace(
             self.sampling, drawn=end.units, cutoff=end.cutoff, alpha_share=labelling.alpha_share
         )
-        table = DrawnTable(cells, self.class_names, sampling)
+        clusters = [name for name in self.cells if name not in (*self.columns.names, PRIORITY)]
+        table = DrawnTable(cells, self.class_names, clusters, sampling, self.name, number)
         later = {name: value for name, value in stated.items() if value is not None}
         settings = replace(self.settings, **later)
         if ledger is None:

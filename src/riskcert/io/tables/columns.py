@@ -88,7 +88,7 @@ class NumberReader:
             cells = frame[key]
             if is_text(cells.dtype):
                 cells = parse(cells.cast(pl.String), style)
-                if style == "words" and (row := first(cells.is_null())) is not None:
+                if style == "words" and (row := first(self._unread(frame[key], cells))) is not None:
                     raise InputError(
                         f"Column {_name(key)!r} holds {frame[key][row]!r} in {locate(row)}, which "
                         f"is not a score.",
@@ -111,6 +111,11 @@ class NumberReader:
                 where=locate(row),
             )
         return lists.cast(pl.Array(pl.Float64, self.width))
+
+    def _unread(self, text: pl.Series, numbers: pl.Series) -> pl.Series:
+        """The cells that gave no number, apart from the empty ones of an optional column."""
+        filled = text.cast(pl.String).str.strip_chars().fill_null("") != ""
+        return numbers.is_null() & filled if self.optional else numbers.is_null()
 
 
 @dataclass(frozen=True)

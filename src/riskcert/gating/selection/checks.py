@@ -1,0 +1,83 @@
+"""The named checks, for labelled rows that need not be typical of the population."""
+
+from dataclasses import replace
+from statistics import NormalDist
+
+import numpy as np
+
+from riskcert.core.errors import InputError
+from riskcert.core.types import Floats
+from riskcert.data import checks
+from riskcert.data.arrays import ArrayTable
+from riskcert.data.check_sums import CheckSums
+from riskcert.data.chunks import collected, joined
+from riskcert.data.rows import Rows
+from riskcert.data.table import Table
+from riskcert.gating.decision import GateDecision
+from riskcert.gating.policy import Policy
+from riskcert.gating.selection.draw import Arrays
+from riskcert.gating.selection.metric import SampledMetric
+from riskcert.gating.selection.policy import SampledPolicy
+from riskcert.gating.selection.reading import MISSING, LabelledRows, subset
+from riskcert.metrics.predictions import Predictions
+
+
+def check_drawn_predictions(cells: Arrays, policy: Policy) -> None:
+    """The check "hard-labels" needs no label, so it runs before any is paid for."""
+    reader, classes = policy.reader, policy.setup.reading.classes
+    if reader.needs.on_probabilities and classes:
+        labels = np.full(len(cells[reader.columns.incumbent]), classes[0], dtype=object)
+        table = ArrayTable({**cells, str(reader.columns.target): labels})
+        chunk = joined(collected(table, reader.request("Checking the predictions")))
+        accepted = (*policy.settings.accept, "no-skill")
+        checks.check_predictions(CheckSums.of(reader, chunk), reader, accepted)
+
+
+def check_skill(table: Table, policy: SampledPolicy) -> None:
+    """Stop only if every model points the wrong way.
+
+    Rows are drawn where the models differ, so the worse one is rightly poor on them.
+    """
+    reader, columns, errors = policy.reader, policy.columns, []
+    if reader.needs.target != "class":
+        return
+    chunk = joined(collected(table, reader.request("Checking the predictions")))
+    chunk = subset(chunk, chunk.numbers[MISSING] == 0)
+    needs = replace(reader.needs, on_probabilities=False, on_decisions=True)
+    for model in columns.models:
+        others = {name: name for name in columns.models if name != model}
+        its = replace(
+            reader, needs=needs, columns=replace(columns, incumbent=model, candidates=others)
+        )
+        try:
+            checks.check_predictions(CheckSums.of(its, chunk), its, policy.settings.accept)
+        except InputError as error:
+            errors.append(error)
+        else:
+            return
+    raise errors[0]
+
+
+def check_release(table: Table, policy: SampledPolicy, decision: GateDecision) -> None:
+    """Stop if a release rests on rows that a file shows to be dependent, in the main metric.
+
+    Without a selection, the judge's scores show that, since they are known for every row.
+    """
+    if not decision.released or "dependence" in policy.settings.accept:
+        return
+    main, names = policy.main, list(policy.columns.candidates)
+    assert isinstance(main, SampledMetric)
+    weights = {names.index(name): weight for name, weight in decision.weights.items()}
+
+    def changes(rows: Rows) -> Floats:
+        predictions = Predictions(rows, policy.setup, policy.fixed_limits, fixed=True)
+        change = main.terms.of(predictions, weights)[0]
+        if isinstance(rows, LabelledRows) and rows.priorities is not None:
+            return change / main.sampling.chances(rows.priorities)
+        return change
+
+    level = policy.levels.alpha
+    error = (decision.upper - decision.estimate) / -NormalDist().inv_cdf(min(level, 0.4))
+    claim = checks.Claim(-(decision.estimate + decision.margin) / (error or 1e-300), changes)
+    reader = policy.reader if policy.sampling else policy.judge_reader
+    checks.check_dependence(table, reader, [claim], level)
