@@ -91,7 +91,8 @@ def open_table(
     """
     names = list(dict.fromkeys(n for n in [*columns, id_column, group] if n is not None))
     _check_layout(sources, names, id_column, by_position, model, value)
-    report, store = progress or (lambda stage, done, total: None), Store(shares=4)
+    alone = len(sources) == 1 and model is None and group is None  # Nothing else needs memory.
+    report, store = progress or (lambda stage, done, total: None), Store(shares=8 if alone else 1)
     opened, later = _opened(sources, [*names, *filter(None, [value])], model, where or {})
     names, whole = list(dict.fromkeys([*names, *later])), opened[0]
     if model is not None and value is not None:

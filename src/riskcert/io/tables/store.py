@@ -18,7 +18,7 @@ from riskcert.io.tables.base import Held, Piece, Stacked, chosen
 
 A = TypeVar("A")
 
-MEMORY_BYTES = 1 << 26
+MEMORY_BYTES = 1 << 25
 """What a store keeps in memory for each of its `shares`."""
 
 BUCKET_CELLS = 1 << 21
