@@ -55,6 +55,7 @@ def test_a_filter_is_stated_in_the_verdict(command):
     WIDE.write_csv("wide.csv")
     seen = command(f"gate wide.csv {BRIER} --where task=0 --where task=1")
     assert seen["estimate"] == change(ROW[:200])
+    assert "task is 0 or 1" in seen["assumptions"][-1]
     assert command(f"gate wide.csv {BRIER} --where task!=0")["code"] == 2
 
 
@@ -95,3 +96,18 @@ def test_apply_pairs_files_and_counts_the_rows_that_fall_back(command):
     seen = command("apply release.json old.csv new.csv --by-position --out served.csv")
     assert pl.read_csv("served.csv")["prediction"].to_list() == [0.51, 0, 0.49, 0.5]
     assert "1 of them (25%)" in seen["out"]
+
+
+def test_apply_finds_classes_by_name_and_flags_rows_above_the_threshold(command):
+    names = {"old_ham": 1 - OLD, "old_spam": OLD, "new_ham": 1 - NEW["better"]}
+    frame = pl.DataFrame({"y": np.array(["ham", "spam"])[Y.astype(int)], **names})
+    frame.with_columns(new_spam=NEW["better"]).write_csv("f.csv")
+    flags = "--incumbent old_* --candidate new_* --target y --metric accuracy --positive spam"
+    assert command(f"gate f.csv {flags} --threshold 0.4 --margin -0.5 --out r.json")["code"] == 0
+    Path("next.csv").write_text("new_Spam,new_ham\n0.45,0.55\n0.1,0.9\n")
+    assert command("apply r.json next.csv --out served.csv")["code"] == 0
+    assert pl.read_csv("served.csv")["prediction_positive"].to_list() == [1, 0]
+    Path("next.csv").write_text("new_spam,new_eggs\n0.45,0.55\n")
+    assert (
+        "none for 'ham'" in command("apply r.json next.csv --out other.csv")["error"]
+    )

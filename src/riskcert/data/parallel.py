@@ -25,19 +25,19 @@ def keep_freed_memory() -> None:
     np.empty(30 << 20, np.uint8)
 
 
-def ordered_map(function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
-    """`map` on several threads, reading only a few items ahead so that memory stays bounded."""
+def ordered_map(function: Callable[[A], B], items: Iterable[A], most: int = 8) -> Iterator[B]:
+    """`map` on up to `most` threads, reading only a few items ahead so that memory is bounded."""
     keep_freed_memory()
-    rest = iter(items)
+    rest, workers = iter(items), min(WORKERS, most)
     head = list(islice(rest, 2))
     if len(head) < 2:
         yield from map(function, head)
         return
-    with ThreadPoolExecutor(WORKERS) as pool:
+    with ThreadPoolExecutor(workers) as pool:
         running: deque[Future[B]] = deque()
         for item in chain(head, rest):
             running.append(pool.submit(function, item))
-            if len(running) > 2 * WORKERS:
+            if len(running) > 2 * workers:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

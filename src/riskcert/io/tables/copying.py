@@ -1,7 +1,7 @@
 """Every column of a table's rows, typed so that a copy in another format loses nothing."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 
 import polars as pl
 
@@ -69,10 +69,8 @@ def other_sources(table: FileTable, taken: Sequence[str]) -> dict[str, tuple[str
 
 
 def _retyped(column: Column, style: notation.Style, cells: pl.Series) -> pl.Series:
-    if not column.source.is_text:
-        return cells.cast(column.types[0]) if cells.dtype == pl.Categorical else cells
-    if column.integers:
-        return cells.cast(pl.Int64)
+    if column.integers or not column.source.is_text:
+        return cells.cast(reduce(_common, column.types))
     text = cells.cast(pl.String)
     return text if style == "text" else notation.parse(text, style)
 

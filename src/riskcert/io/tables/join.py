@@ -13,9 +13,10 @@ from riskcert.data.parallel import ordered_map
 from riskcert.io.tables.base import Held, Piece, Progress, Stacked, counter
 from riskcert.io.tables.columns import Column, Converted
 from riskcert.io.tables.source import Source, matching
-from riskcert.io.tables.store import Store, bucket_count, by_hash, scatter
+from riskcert.io.tables.store import SORTING_THREADS, Store, bucket_count, by_hash, scatter
 
 _ID = "id"
+_BATCH = 4
 _TOLERANCE = 2e-7
 """Numbers that agree to single precision are the same target, saved in two ways."""
 
@@ -79,9 +80,15 @@ def join(
                 faults.extend(_differences(rows, name, one, other))
         return rows[kept]
 
+    # Every batch of buckets is cut into stretches of rows, so larger batches make fewer parts.
     numbers = sorted({number for its in buckets for number in its})
-    stretch = pl.col(lead.position) // (lead.rows // count + 1)
-    back = scatter(joined, numbers, stretch, counter(progress, "Joining", lead.rows))
+    batches = [numbers[start : start + _BATCH] for start in range(0, len(numbers), _BATCH)]
+    back = scatter(
+        lambda batch: Stacked([Held(joined(number)) for number in batch]).read(kept),
+        batches,
+        pl.col(lead.position) // (lead.rows // bucket_count(lead.rows, len(kept)) + 1),
+        counter(progress, "Joining", lead.rows),
+    )
     if fatal := [fault for fault in faults if fault.rank or not growing]:
         raise _error(fatal)
     store, end = Store(), min((fault.place for fault in faults), default=None)
@@ -91,7 +98,7 @@ def join(
         rows = rows if end is None else rows.filter(pl.col(lead.places.key) < end)
         return store.put(rows), len(rows)
 
-    parts = list(ordered_map(ordered, back.values()))
+    parts = list(ordered_map(ordered, back.values(), SORTING_THREADS))
     pieces, rows = [piece for piece, rows in parts if rows], sum(rows for _, rows in parts)
     return Joined(pieces, rows, _error(faults) if faults else None)
 
@@ -102,7 +109,7 @@ def _by_id(
     source, readers = ids.source, {_ID: replace(ids.labels(), dtype=dtype)}
     pieces = [Converted(piece, readers) for piece in source.pieces]
     advance = counter(progress, f"Sorting {source} by id", source.rows)
-    bucket = by_hash(_ID, dtype, count)
+    bucket = by_hash(_ID, count)
     return scatter(lambda piece: piece.read([_ID, *keys]), pieces, bucket, advance)
 
 

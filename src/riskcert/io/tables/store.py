@@ -22,6 +22,8 @@ MEMORY_BYTES = 1 << 25
 """What a store keeps in memory for each of its `shares`."""
 
 BUCKET_CELLS = 1 << 21
+SORTING_THREADS = 4
+"""Sorting holds several copies of a piece, so more threads would take over 1 GB."""
 
 _SPOOL_BYTES = 1 << 23
 _BUCKET = "\x1fbucket"
@@ -95,9 +97,9 @@ def bucket_count(rows: int, width: int) -> int:
     return math.ceil(rows * width / BUCKET_CELLS)
 
 
-def by_hash(key: str, dtype: pl.DataType, count: int) -> pl.Expr:
-    """A bucket number that rows with equal `key` share, in however many bytes they hold it."""
-    return (pl.col(key).cast(dtype).hash() % count).cast(pl.UInt32) if count > 1 else pl.lit(0)
+def by_hash(key: str, count: int) -> pl.Expr:
+    """A bucket number that rows with equal `key` share."""
+    return (pl.col(key).hash() % count).cast(pl.UInt32) if count > 1 else pl.lit(0)
 
 
 def scatter(
@@ -106,19 +108,23 @@ def scatter(
     bucket: pl.Expr,
     advance: Callable[[int], None],
 ) -> dict[int, Stacked]:
-    """The rows of every item sorted into buckets, in their order; empty buckets are left out."""
+    """The rows of every item sorted into buckets, in their order, with integers narrowed.
+
+    Empty buckets are left out.
+    """
     store, stored = Store(), list[str]()
 
     def split(item: A) -> tuple[int, dict[int, Piece]]:
         frame = load(item)
         stored[:] = frame.columns
         numbers = frame.with_columns(bucket.alias(_BUCKET))[_BUCKET].shrink_dtype().to_numpy()
-        frame, sizes = frame.rechunk()[np.argsort(numbers, kind="stable")], np.bincount(numbers)
+        frame = narrowed(frame).rechunk()
+        frame, sizes = frame[np.argsort(numbers, kind="stable")], np.bincount(numbers)
         spans = enumerate(zip((np.cumsum(sizes) - sizes).tolist(), sizes.tolist(), strict=True))
         return len(frame), {n: store.put(frame.slice(*span)) for n, span in spans if span[1]}
 
     buckets: dict[int, list[Piece]] = {}
-    for rows, parts in ordered_map(split, items):
+    for rows, parts in ordered_map(split, items, SORTING_THREADS):
         advance(rows)
         for number, part in parts.items():
             buckets.setdefault(number, []).append(part)

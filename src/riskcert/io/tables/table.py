@@ -19,7 +19,7 @@ from riskcert.io.tables.chunks import LABEL, NUMBER, Chunker, Summarizer
 from riskcert.io.tables.columns import Column, Converted, LabelReader, Reader
 from riskcert.io.tables.fingerprint import Hasher, digest
 from riskcert.io.tables.source import Source, SourcePiece
-from riskcert.io.tables.store import bucket_count, by_hash, narrowed, scatter
+from riskcert.io.tables.store import bucket_count, by_hash, scatter
 
 T = TypeVar("T")
 
@@ -139,17 +139,15 @@ class FileTable:
         readers |= {LABEL + n: replace(self._column(n).labels(), few=True) for n in request.labels}
         if request.group is None:
             return self._read_by(readers)
-        readers[LABEL + request.group] = group = self._column(request.group).labels()
+        readers[LABEL + request.group] = self._column(request.group).labels()
         known, buckets = self._grouped.get(request.group, ({}, []))
         if not readers.keys() <= known.keys():
             readers = known | readers
             keys = [*readers, self.sources[0].position, *(places.key for places in self._places)]
             width = sum(getattr(reader, "width", None) or 1 for reader in readers.values()) + 1
-            bucket = by_hash(LABEL + request.group, group.dtype, bucket_count(self.rows, width))
+            bucket = by_hash(LABEL + request.group, bucket_count(self.rows, width))
             advance = counter(self.progress, "Grouping", self.rows)
-            found = scatter(
-                lambda p: narrowed(p.read(keys)), self._read_by(readers), bucket, advance
-            )
+            found = scatter(lambda p: p.read(keys), self._read_by(readers), bucket, advance)
             self._grouped[request.group] = readers, (buckets := list(found.values()))
         return buckets
 
