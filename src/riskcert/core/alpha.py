@@ -1,6 +1,6 @@
-"""The division of alpha among updates and the statements about each. See docs/proofs/gate.md.
+"""The division of alpha among updates and the statements about each.
 
-Every level here is fixed before any row is seen.
+A gate fixes every level before it sees a row. See docs/proofs/gate.md and docs/proofs/watch.md.
 """
 
 from dataclasses import dataclass
@@ -13,6 +13,11 @@ SIGN_SHARE = 0.88
 """For the one test of the sign along a blend's ray. The rest bounds the size of each change."""
 SIGN_SHARE_WITH_REQUIREMENTS = 0.5
 """Requirements are tested at the level of the size, so they leave the sign less."""
+BASELINE_SHARE = 0.05
+"""In a watch with a relative margin, for the incumbent's risk."""
+SLICE_SHARE = 0.5
+"""In a watch, for proving a slice worse; and for a slice margin."""
+_HARMONIC = 7.49  # At least 1 + 1/2 + ... + 1/1000, for the most slices that there can be.
 
 
 @dataclass(frozen=True)
@@ -55,3 +60,58 @@ class Levels:
         if not self.two_guards:
             return self.alpha
         return self.alpha * (CLOSED_GUARD_SHARE if choice.closed else 1 - CLOSED_GUARD_SHARE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WatchLevels:
+    """The levels of a watch's statements, which the updates then divide by their shares.
+
+    A saved watch was tested at these levels, so they may never rise without a new proof.
+    `overall` counts the criteria that bind overall, `per_slice` the most that one slice is measured
+    on, and `slices` the slices that were seen so far.
+    """
+
+    alpha: float
+    nested: bool = False
+    relative_margin: bool = False
+    slice_margin: bool = False
+    has_requirements: bool = False
+    overall: int = 1
+    per_slice: int = 1
+    slices: int = 0
+
+    @property
+    def baseline(self) -> float:
+        """For the incumbent's risk. The updates share this one statement."""
+        return self.alpha * BASELINE_SHARE * self.relative_margin
+
+    @property
+    def sign(self) -> float:
+        """For the test of the sign along a blend's ray."""
+        share = SIGN_SHARE_WITH_REQUIREMENTS if self.has_requirements else SIGN_SHARE
+        return self._releasing * share * self.nested
+
+    @property
+    def upper(self) -> float:
+        """For each overall criterion. A release needs all of them, so they need not divide it."""
+        return self._releasing - self.sign
+
+    @property
+    def lower(self) -> float:
+        """For each overall criterion. Any of them, or any slice, can end in "worse"."""
+        slices = self.alpha * SLICE_SHARE * bool(self.slices)
+        return (self.alpha - self.baseline - slices) / max(self.overall, 1)
+
+    @property
+    def slice_test(self) -> float:
+        """For proving that a slice meets a criterion."""
+        return self.alpha * SLICE_SHARE if self.slice_margin else self.upper
+
+    @property
+    def slice_bound(self) -> float:
+        """For bounds on the slices that hold together, however many more slices may appear."""
+        return self.alpha * SLICE_SHARE / (_HARMONIC * max(self.slices, 1) * self.per_slice)
+
+    @property
+    def _releasing(self) -> float:
+        return self.alpha - self.baseline - self.alpha * SLICE_SHARE * self.slice_margin

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from riskcert.core.criterion import Criterion
 from riskcert.core.errors import AssumptionError
 from riskcert.core.types import Floats
 from riskcert.core.updates import Update
@@ -101,8 +102,7 @@ class Measure:
         summaries: dict[tuple[Scope, Update, int], Any] = {}
         for update in self.updates:
             for index, (criterion, own) in enumerate(zip(policy.criteria, wanted, strict=True)):
-                metric = policy.metrics[criterion.metric]
-                parts = metric.summarize(predictions, update.weights, criterion, own) if own else []
+                parts = self.summarize(predictions, update, criterion, own) if own else []
                 summaries |= {(u.scope, update, index): s for u, s in zip(own, parts, strict=True)}
         counts = {units.scope: len(rows.y[units.rows]) for units in scopes}
         return Measured(
@@ -111,6 +111,12 @@ class Measure:
             None if self.limits else GuardLimits.of(predictions),
             summaries,
         )
+
+    def summarize(
+        self, predictions: Predictions, update: Update, criterion: Criterion, scopes: list[Units]
+    ) -> list[Any]:
+        metric = self.policy.metrics[criterion.metric]
+        return metric.summarize(predictions, update.weights, criterion, scopes)
 
     def scopes(self, rows: Rows) -> list[Units]:
         setup = self.policy.setup

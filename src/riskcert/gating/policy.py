@@ -59,11 +59,14 @@ class Policy:
         settings: Settings,
         reading: ClassReading = ClassReading(),  # noqa: B008
         width: int | None = None,
+        watched: bool = False,
     ) -> "Policy":
-        """The policy for rows that are read in a known way."""
+        """The policy for rows that are read in a known way, by a gate or else by a watch."""
         requirements = list(map(Requirement.parse, settings.require))
         metrics = _named_metrics(settings, [each.metric for each in requirements])
         setup = _setup(columns, settings, list(metrics.values()), reading, width)
+        if watched:
+            setup = replace(setup, features=setup.features | {"watch"})
         main = next(iter(metrics.values()))
         unranked = [each for each in main.shown_with if each not in metrics]
         shown = [each for each in unranked if setup.features <= as_metric(each).supports]

@@ -14,11 +14,15 @@ from riskcert.core.errors import InputError
 
 @dataclass(frozen=True)
 class Format:
-    """`stranger` completes the error for a file of another kind, after the file's name."""
+    """`stranger` completes the error for a file of another kind, after the file's name.
+
+    Files of the `older` versions are read too, for the caller to migrate.
+    """
 
     name: str
     version: int
     stranger: str
+    older: tuple[int, ...] = ()
 
     def stamped(self, body: Mapping[str, Any]) -> dict[str, Any]:
         writer = f"riskcert {riskcert.__version__}"
@@ -33,7 +37,7 @@ class Format:
             raise InputError(f"{path} {self.stranger} It is not JSON: {error}.") from None
         if not isinstance(record, dict) or record.get("format") != self.name:
             raise InputError(f"{path} {self.stranger}")
-        if record.get("version") != self.version:
+        if record.get("version") not in (self.version, *self.older):
             raise InputError(
                 f"{path} has format version {record.get('version')!r}, and this riskcert reads "
                 f"{self.version}. Upgrade riskcert."

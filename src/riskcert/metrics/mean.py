@@ -151,6 +151,13 @@ class MeanMetric(Metric):
             ratio=scaled(change, 1 / setup.max_weight) if is_mean else REAL_LINE,
         )
 
+    def least_excess(self, criterion: Criterion, update: Mixture) -> float:
+        """The lower limit that goes with `MeanRanges.excess`, for a demand that is put inside."""
+        factor, offset = self.demand_inside(criterion) or (1.0, 0.0)
+        idle = self._most_excess(factor - 1, 0.0, -offset)
+        most = min(idle - self.change_range(update).low, self._most_excess(factor, -1.0, -offset))
+        return -most * self.setup.max_group_size if most > 0 else -most
+
     def _most_excess(self, on_incumbent: float, on_update: float, offset: float) -> float:
         """The most that a row's weighted sum of the two risks, less the offset, can be."""
         most = scaled(self.risk_range, on_incumbent).high + scaled(self.risk_range, on_update).high
