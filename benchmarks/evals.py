@@ -196,7 +196,53 @@ def reading_times(folder: Path) -> Iterator[list[str]]:
                 write_run(folder / name, {f"t{k}": s for k, s in enumerate(scores)}, prompt)
             )
         ours, theirs = seconds(partial(rc.evals, *runs), 3), seconds(parse, 3)
-        yield [str(tasks), f"{prompt:,}", duration(ours), duration(theirs), f"{ours / theirs:.2f}"]
+        logs = f"lm-eval, {tasks} tasks, prompts of {prompt + 20:,} characters"
+        yield [logs, duration(ours), duration(theirs), f"{ours / theirs:.2f}"]
+
+
+def single_file_times(folder: Path) -> Iterator[list[str]]:
+    """Inspect's and promptfoo's JSON, with a short question and answer for each item."""
+    answer = {"output": "word " * 100, "usage": dict.fromkeys(("input", "output", "total"), 100)}
+
+    def inspect(name: str, scores: np.ndarray) -> object:
+        samples = [
+            {
+                "id": item,
+                "epoch": 1,
+                "input": f"Question {item}",
+                "messages": [{"role": role, "content": "word " * 50} for role in ("user", "model")],
+                "output": answer,
+                "scores": {"success": {"value": "IC"[int(right)], "answer": "B"}},
+            }
+            for item, right in enumerate(scores)
+        ]
+        return {"eval": {"task": "quiz", "model": name}, "plan": {}, "samples": samples}
+
+    def promptfoo(name: str, scores: np.ndarray) -> object:
+        check = {"type": "equals", "value": "B"}
+        results = [
+            {
+                "promptIdx": 0,
+                "provider": {"id": name},
+                "prompt": {"raw": f"Question {item}", "label": "Question {{q}}"},
+                "testCase": {"vars": {"q": item}, "assert": [check]},
+                "response": answer,
+                "gradingResult": {"componentResults": [{"assertion": check, "pass": right}]},
+                "success": right,
+                "score": float(right),
+                "failureReason": int(not right),
+            }
+            for item, right in enumerate(scores.tolist())
+        ]
+        return {"results": {"version": 3, "results": results}}
+
+    rng, paths = np.random.default_rng(0), [folder / "old.json", folder / "new.json"]
+    for harness, form in [("Inspect", inspect), ("promptfoo", promptfoo)]:
+        for path in paths:
+            path.write_text(json.dumps(form(path.stem, rng.random(14_000) < 0.6), indent=2))
+        ours = seconds(partial(rc.evals, *paths, score="success"), 3)
+        theirs = seconds(lambda: [json.loads(path.read_bytes()) for path in paths], 3)
+        yield [harness, duration(ours), duration(theirs), f"{ours / theirs:.2f}"]
 
 
 def run(data: Path | None, quick: bool) -> None:
@@ -209,8 +255,8 @@ def run(data: Path | None, quick: bool) -> None:
         )
         print_table(
             "`evals` on two runs of 14,000 items",
-            ["Tasks", "Characters in a prompt", "`evals`", "Parsing with `json`", "Ratio"],
-            reading_times(Path(name)),
+            ["Logs", "`evals`", "Parsing with `json`", "Ratio"],
+            [*reading_times(Path(name)), *single_file_times(Path(name))],
         )
     items = 1000 if quick else 14_000
     print_table(

@@ -108,11 +108,11 @@ def lm_eval():
 
 def inspect():
     import inspect_ai
-    from inspect_ai import Epochs, Task
+    from inspect_ai import Epochs, Task, task_with
     from inspect_ai.dataset import Sample
     from inspect_ai.log import read_eval_log, write_eval_log
     from inspect_ai.model import ChatMessageUser, ModelOutput
-    from inspect_ai.scorer import Score, accuracy, match, mean, scorer
+    from inspect_ai.scorer import Score, accuracy, match, mean, scorer, stderr
     from inspect_ai.solver import solver
 
     def draw(*key):
@@ -139,7 +139,10 @@ def inspect():
 
     def samples(topic, chat=False):
         texts = [f"Is {topic} number {i} true?" for i in range(4)]
-        return [Sample([ChatMessageUser(content=t)] if chat else t, target="yes") for t in texts]
+        inputs = [[ChatMessageUser(content=text)] if chat else text for text in texts]
+        return [
+            Sample(each, target="yes", metadata={"page": i > 0}) for i, each in enumerate(inputs)
+        ]
 
     for seed, run in enumerate(["old", "new"], 1):
         reducers = Epochs(3, ["mean", "max", "mode", "pass_at_2", "at_least_2"])
@@ -147,12 +150,15 @@ def inspect():
             "quiz": (samples("fact"), match(), reducers),
             "essay": (samples("claim", chat=True), rubric(seed), 2),
             "flaky": (samples("rumour"), match(), 2),
+            "reading": (samples("line"), match(), 1),
         }
         for name, (dataset, judge, epochs) in tasks.items():
             answers = guess(seed, fail=(name, run) == ("flaky", "new"))
             task = Task(
                 dataset, solver=answers, scorer=judge, epochs=epochs, name=name, fail_on_error=False
             )
+            if name == "reading":
+                task_with(task, metrics=[accuracy(), stderr(cluster="page")])
             [log] = inspect_ai.eval(task, model="mockllm/model", log_dir="raw", display="none")
             log = read_eval_log(log.location)
             for sample in log.samples:  # Transcripts are bulky, and tracebacks name the machine.

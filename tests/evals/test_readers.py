@@ -8,6 +8,7 @@ import pytest
 from harness_logs import REAL, inspect_log, lm_eval_run, promptfoo_output, promptfoo_rows
 
 import riskcert as rc
+from riskcert.report.assumptions import UNSEEN
 
 if sys.version_info >= (3, 14):
     import zipfile
@@ -88,6 +89,16 @@ def test_inspect_dictionaries_and_partial_credit_in_both_formats(key, options):
         m["value"] for run in scores for s in run if s["name"] == key for m in s["metrics"].values()
     ]
     assert own == values(*INSPECT, tasks="essay", score=key, **options)
+
+
+@pytest.mark.parametrize("macro", [False, True])
+def test_the_clusters_that_a_task_declares_are_the_units(macro):
+    own = [header(run, "reading")["results"]["scores"][0]["metrics"] for run in INSPECT]
+    assert [each["accuracy"]["value"] for each in own] == values(*INSPECT, tasks="reading")
+    decision = rc.evals(*INSPECT, tasks=["reading", "quiz"], filter="mean", macro=macro)
+    assert (decision.n, decision.units) == (8, 2 + 4)
+    assert not any("'question'" in said or "'task'" in said for said in decision.assumptions)
+    assert UNSEEN in decision.assumptions
 
 
 def test_a_range_is_never_guessed_or_left():

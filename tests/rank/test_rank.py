@@ -8,10 +8,12 @@ import polars as pl
 import pytest
 from coverage_checks import assert_caught, assert_covers
 from harness_logs import inspect_log, lm_eval_run, promptfoo_output
+from scipy.stats import norm
 from sklearn.metrics import f1_score, roc_auc_score
 
 import riskcert as rc
 from riskcert.cli import run
+from riskcert.gating.pairs import _HOPELESS
 
 SCORES = {"metric": "score", "support": (0, 1)}
 LADDER = {
@@ -177,3 +179,15 @@ def test_the_checks_of_a_gate_stop_a_ranking_too(tmp_path, capsys):
     assert run(command) == 2
     assert run([*command, "--group", "item_id", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["better"] == []
+
+
+def test_no_pair_that_the_bound_proves_is_skipped_as_hopeless():
+    rng = np.random.default_rng(4)
+    for _ in range(150):
+        gains = rng.random(rng.integers(1, 60)) ** rng.choice([0, 0.3, 3])
+        losses = rng.random(rng.integers(3)) * rng.choice([0.01, 1])
+        new = np.concatenate([gains, np.zeros(losses.size + 2000)])
+        old = np.concatenate([0 * gains, losses, np.zeros(2000)])
+        z = (new - old).mean() / (new - old).std() * np.sqrt(new.size)
+        skipped = min(norm.sf(z / (_HOPELESS + 0.14)), 0.25)  # With room to spare.
+        assert rc.mean_bounds(old - new, (-1, 1), skipped).upper > 0

@@ -52,7 +52,10 @@ OF_ITEM_SCORES: o.Declared = {
     name: o.SETTINGS[name]
     for name in ("require", "alpha", "margin", "relative_margin", "slice_margin", "accept")
 }
-_RANGES = {name: o.SETTINGS[name] for name in ("trim", "support", "max_change", "max_per")}
+_RANGES = {
+    name: o.SETTINGS[name]
+    for name in ("trim", "support", "max_change", "max_per", "max_group_size")
+}
 _RUN = "a folder or file from lm-eval, Inspect or promptfoo"
 
 

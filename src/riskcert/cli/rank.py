@@ -30,7 +30,17 @@ Sources = Annotated[
 _MODELS = o.column_option("--candidate", help="A model to rank. Repeatable; by default, all.")
 _OF_A_GATE = ("incumbent", "slices", "require", "show", "blend", "guard")
 _MARGINS = ("margin", "relative_margin", "slice_margin")
-_OF_RUNS = (*LOGS, "metric", "alpha", "accept", "trim", "support", "max_change", "max_per")
+_OF_RUNS = (
+    *LOGS,
+    "metric",
+    "alpha",
+    "accept",
+    "trim",
+    "support",
+    "max_change",
+    "max_per",
+    "max_group_size",
+)
 _OF_TABLES = ("y", "ids", "model_column", "value_column", "groups", "strata", "per", "by_position")
 
 

@@ -25,7 +25,7 @@ from riskcert.metrics.setup import Mixture
 _HOPELESS = 0.7
 """No exact bound is computed for a gain below this share of what a z-test would need.
 
-Gaffke's bound is boldest on k equal gains and no loss, and there it needs 0.85 of that.
+On the boldest samples found, Gaffke's bound needs 0.85 of that (docs/proofs/rank.md).
 """
 
 

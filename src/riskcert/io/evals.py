@@ -58,8 +58,9 @@ def evals(
         The suite's name in the ledger.
     **options
         As for `gate`: `alpha`, `margin`, `relative_margin`, `slice_margin`, `require`, `trim`,
-        `support`, `max_change`, `max_per` and `accept`. With `require` alone, no gain is needed.
-        `metric` may be "pass@K", or "score" or "loss" to say that higher or lower is better.
+        `support`, `max_change`, `max_per`, `max_group_size` and `accept`. With `require` alone,
+        no gain is needed. `metric` may be "pass@K", or "score" or "loss" to say that higher or
+        lower is better.
 
     Returns
     -------

@@ -20,7 +20,7 @@ def population(tasks: int, macro: bool, shared: bool, reworded: bool) -> Iterato
         f"{'each task' if macro else source}, and these items are independent draws from it."
     )
     if shared:
-        yield "Items that put the same question to the model are taken together, as one draw."
+        yield "Items that put the same question, or that the task clusters, count as one draw."
     if reworded:
         yield "Items with the same id are the same item in every run, however they are worded."
     yield "No model was trained on these items."

@@ -20,7 +20,7 @@ _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 _SHARE_SCORERS = ("exact", "f1")  # They report a mean, where others of range 0 to 1 an accuracy.
 _COMPARED = 900  # Characters of an input. A summary cuts it short after about 1,000.
-_KEPT = ("id", "epoch", "input", "scores", "invalidation")
+_KEPT = ("id", "epoch", "input", "scores", "metadata", "invalidation")
 
 
 def is_log(record: Any) -> bool:
@@ -121,8 +121,18 @@ class InspectLog(Log):
             values=values,
             contents=[inputs[item] and f"{item} {inputs[item]}" for item in items],
             scale=SHARE if self._is_share(score, logged) else Scale("score"),
+            clusters=self._clusters(items),
             reducer=reducer,
         )
+
+    def _clusters(self, items: Sequence[str]) -> list[str]:
+        """A task that reports `stderr(cluster=KEY)` says that items with one KEY are related."""
+        spec = self.header["eval"]
+        metrics = [spec.get("metrics"), spec.get("scorers"), self.header.get("results")]
+        if not (key := next(_cluster_keys(metrics), None)):
+            return []
+        found = {item: (s.get("metadata") or {}).get(key) for (item, _), s in self._samples.items()}
+        return ["" if found.get(item) is None else f"{key}={found[item]}" for item in items]
 
     def _reduced(self, score: str, reducer: str) -> dict[str, Any]:
         """Each item's score as Inspect itself reduced the epochs, which covers any reducer."""
@@ -149,7 +159,8 @@ class InspectLog(Log):
 
     def _is_share(self, score: str, logged: Sequence[Any]) -> bool:
         """Whether the score is one of right and wrong, which lies between 0 and 1."""
-        kinds = (value for value in logged if value is not None and value == value)
+        typed = set(zip(map(type, logged), logged, strict=True))  # True equals 1, but says more.
+        kinds = (value for _, value in typed if value is not None and value == value)
         if all(isinstance(v, bool) or v in _GRADES or str(v).lower() in _WORDS for v in kinds):
             return True
         reported = (self.header.get("results") or {}).get("scores") or ()
@@ -172,7 +183,17 @@ class InspectLog(Log):
                     "Choose another `score`, or have the scorer return a number.",
                 ) from None
 
-        return np.array(list(map(number, logged)))
+        numbers = {value: number(value) for value in dict.fromkeys(logged)}
+        return np.array(list(map(numbers.__getitem__, logged)))
+
+
+def _cluster_keys(metrics: Any) -> Iterator[str]:
+    """A task's metrics are lists and dictionaries, nested to any depth."""
+    if isinstance(metrics, dict) and isinstance(metrics.get("cluster"), str):
+        yield metrics["cluster"]
+    elif isinstance(metrics, dict | list):
+        for part in metrics.values() if isinstance(metrics, dict) else metrics:
+            yield from _cluster_keys(part)
 
 
 def _flat(scores: Mapping[str, Any]) -> dict[str, Any]:

@@ -32,6 +32,7 @@ class Samples:
     `values` is NaN where a sample failed. `contents` is equal for samples that put the same
     question, in any run or task, and empty where the log does not say. `per` holds the counts
     under a ratio, such as words, and `target` the true labels if the values are predicted ones.
+    `clusters` names each sample's cluster of related items, if the task declares them.
     `reducer` names how the harness has already combined an item's repeats into one sample.
     """
 
@@ -41,6 +42,7 @@ class Samples:
     scale: Scale
     per: Floats | None = None
     target: Floats | None = None
+    clusters: Sequence[str] = ()
     reducer: str = ""
     notes: Sequence[str] = ()
 

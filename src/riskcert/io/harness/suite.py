@@ -16,8 +16,9 @@ from riskcert.data.arrays import ArrayTable
 from riskcert.data.columns import Columns
 from riskcert.gating.requirements import Requirement
 from riskcert.gating.settings import Settings
-from riskcert.io.harness.items import CHANGED_ITEMS, Choice, Items, read_items
+from riskcert.io.harness.items import Items, read_items
 from riskcert.io.harness.log import Log
+from riskcert.io.harness.pairing import CHANGED_ITEMS, Choice
 from riskcert.metrics.as_metric import as_metric
 from riskcert.report import suites
 
@@ -73,23 +74,22 @@ class Suite:
             accept=accept,
         )
         items = read_items(runs, choice)
-        groups, size = _groups(items, macro, accept)
+        groups, size = _groups(items, accept)
         margins = settings.margin, settings.relative_margin, settings.slice_margin
         is_main = metric or not required or margins != (0, None, None)
         settings = replace(
             _with_metric(settings, items, required, bool(is_main)),
             support=items.scale.support,
             average="rows" if size else None,
-            max_group_size=size,
+            max_group_size=size and (settings.max_group_size or size),
             accept=[name for name in accept if name != CHANGED_ITEMS],
         )
         _refuse_unknown_range(items, settings)
-        # Where every task has every question, the macro average is the mean over questions.
-        several = len(set(items.tasks)) > 1
+        stratified = macro and len(set(items.tasks)) > 1 and not _share_questions(items, groups)
         return cls(
             items=items,
             settings=settings,
-            macro=macro and several and groups is None,
+            macro=stratified,
             groups=groups,
             reworded=CHANGED_ITEMS in accept,
         )
@@ -126,7 +126,9 @@ class Suite:
             *described["assumptions"][about_columns:],
         ]
         notes = (read, *items.notes, *described["notes"])
-        return replace(result, assumptions=tuple(assumed), notes=notes)  # type: ignore[type-var]
+        worded: dict[str, Any] = {"assumptions": tuple(assumed), "notes": notes}
+        worded |= {"quantity": "macro-average " * self.macro + items.title}
+        return replace(result, **worded)  # type: ignore[type-var]
 
 
 def run_names(addresses: Sequence[Address]) -> list[str]:
@@ -183,25 +185,30 @@ def _refuse_unknown_range(items: Items, settings: Settings) -> None:
         raise AssumptionError(*suites.unknown_range(items.title, items.per is not None))
 
 
-def _groups(items: Items, macro: bool, accept: Sequence[str]) -> tuple[Any, int | None]:
-    """Items that put the same question form a group. The size is given if groups differ in it."""
+def _groups(items: Items, accept: Sequence[str]) -> tuple[Any, int | None]:
+    """Related items form a group. The largest size is given if the groups differ in it."""
     sizes = np.bincount(items.questions)
     if sizes.max() == 1 or "dependence" in accept:
         return None, None
-    tasks = len(set(items.tasks))
-    if macro and tasks > 1 and not (sizes == tasks).all():
-        sharing = sorted(set(np.array(items.tasks)[sizes[items.questions] > 1]))
+    first = np.unique(items.questions, return_index=True)[1]
+    largest = None if sizes.min() == sizes.max() else int(sizes.max())
+    return np.array(item_keys(items))[first][items.questions], largest
+
+
+def _share_questions(items: Items, groups: Any) -> bool:
+    """Such tasks cannot be strata. If they are of one size, pooling weighs them equally anyway."""
+    owners: dict[str, str] = {}
+    members = () if groups is None else zip(groups, items.tasks, strict=True)
+    pairs = [(owners[g], task) for g, task in members if owners.setdefault(g, task) != task]
+    if pairs and len(set(Counter(items.tasks).values())) > 1:
         raise InputError(
-            f"Some tasks put the same questions ({', '.join(sharing[:6])}), so they are not "
-            "independent, as a macro average needs them to be.",
+            f"The tasks {pairs[0][0]} and {pairs[0][1]} put some of the same questions, so they "
+            "are not independent, as a macro average needs them to be.",
             "Keep one of those tasks, with `tasks`.",
             "Pool the tasks, without `macro`. Each shared question then counts as one draw.",
             check="dependence",
         )
-    first = np.unique(items.questions, return_index=True)[1]
-    return np.array(item_keys(items))[first][items.questions], (
-        None if sizes.min() == sizes.max() else int(sizes.max())
-    )
+    return bool(pairs)
 
 
 def item_keys(items: Items) -> list[str]:
