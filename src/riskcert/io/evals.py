@@ -11,7 +11,7 @@ from riskcert.core.errors import AssumptionError, InputError
 from riskcert.gating.decision import GateDecision
 from riskcert.gating.gate_table import gate_table
 from riskcert.gating.requirements import Requirement
-from riskcert.io.harness.log import Log
+from riskcert.io.harness.log import TaskLog
 from riskcert.io.harness.runs import find_logs
 from riskcert.io.harness.suite import Address, Names, Suite, item_keys, run_names
 
@@ -85,7 +85,7 @@ def evals(
 
 def runs_of(
     old: Address, new: Address | Sequence[Address] | Mapping[str, Address]
-) -> dict[str, list[Log]]:
+) -> dict[str, list[TaskLog]]:
     """The logs of each model by its name, with the incumbent's first."""
     if not isinstance(new, Mapping):
         listed = [new] if isinstance(new, str | Path) or not isinstance(new, Sequence) else new
@@ -97,7 +97,7 @@ def runs_of(
 
 
 def gate_runs(
-    runs: Mapping[str, Sequence[Log]], ledger: Any, holdout: str | None, **options: Any
+    runs: Mapping[str, Sequence[TaskLog]], ledger: Any, holdout: str | None, **options: Any
 ) -> GateDecision:
     """`evals` for logs that are already found."""
     read = partial(Suite.read, runs, **options)

@@ -5,7 +5,7 @@ from typing import Any
 
 from riskcert.gating.rank import check_rankable, rank_table
 from riskcert.gating.ranking import Ranking
-from riskcert.io.harness.log import Log
+from riskcert.io.harness.log import TaskLog
 from riskcert.io.harness.runs import by_model, find_logs
 from riskcert.io.harness.suite import Address, Suite, run_names
 
@@ -39,7 +39,9 @@ def rank_runs(runs: Address | Sequence[Address] | Mapping[str, Address], **optio
     return rank_logs(models_of(runs), **options)
 
 
-def models_of(runs: Address | Sequence[Address] | Mapping[str, Address]) -> dict[str, list[Log]]:
+def models_of(
+    runs: Address | Sequence[Address] | Mapping[str, Address],
+) -> dict[str, list[TaskLog]]:
     """The logs of each model, by its name."""
     if isinstance(runs, Mapping):
         return {str(name): find_logs(address) for name, address in runs.items()}
@@ -57,7 +59,7 @@ def models_of(runs: Address | Sequence[Address] | Mapping[str, Address]) -> dict
     return dict(zip(names, models, strict=True))
 
 
-def rank_logs(runs: Mapping[str, Sequence[Log]], **options: Any) -> Ranking:
+def rank_logs(runs: Mapping[str, Sequence[TaskLog]], **options: Any) -> Ranking:
     """`rank_runs` for logs that are already found."""
     check_rankable(len(runs), options)
     suite = Suite.read(runs, **options)

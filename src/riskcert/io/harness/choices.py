@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from riskcert.core.errors import InputError
-from riskcert.io.harness.log import Log
+from riskcert.io.harness.log import TaskLog
 from riskcert.io.harness.runs import is_of_task, listed, one_run, with_tasks
 
-Runs = Mapping[str, Mapping[str, Log]]
+Runs = Mapping[str, Mapping[str, TaskLog]]
 """Each model's log of each task."""
 
 
-def chosen_tasks(found: Mapping[str, Sequence[Log]], tasks: Sequence[str]) -> Runs:
+def chosen_tasks(found: Mapping[str, Sequence[TaskLog]], tasks: Sequence[str]) -> Runs:
     everything = [log for logs in found.values() for log in logs]
     for task in tasks:
         if not any(is_of_task(log, task) for log in everything):
@@ -22,7 +22,7 @@ def chosen_tasks(found: Mapping[str, Sequence[Log]], tasks: Sequence[str]) -> Ru
 
 
 def chosen_scores(
-    logs: Mapping[str, Sequence[Log]], wanted: Sequence[str], mentioned: Sequence[str]
+    logs: Mapping[str, Sequence[TaskLog]], wanted: Sequence[str], mentioned: Sequence[str]
 ) -> dict[str, str]:
     """Each task's score: the first of `wanted` that it has, or else the only one there is."""
     offered = {task: _union(log.scores() for log in each) for task, each in logs.items()}
@@ -60,7 +60,7 @@ def _full_name(name: str, every: Sequence[str], offered: Mapping[str, Sequence[s
     return matches[0]
 
 
-def chosen_filters(logs: Mapping[str, Sequence[Log]], wanted: Sequence[str]) -> dict[str, str]:
+def chosen_filters(logs: Mapping[str, Sequence[TaskLog]], wanted: Sequence[str]) -> dict[str, str]:
     """Each task's filter: the first of `wanted` that it has, or else its only one."""
     offered = {task: _union(log.filters() for log in each) for task, each in logs.items()}
     usable = {t: [f for f in wanted if any(log.has_filter(f) for log in logs[t])] for t in logs}

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from riskcert.core.errors import InputError
-from riskcert.io.harness.log import SHARE, Log, Samples, Scale, damaged, understood
+from riskcert.io.harness.log import SHARE, Samples, Scale, TaskLog, damaged, understood
 
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
@@ -27,7 +27,7 @@ def is_log(record: Any) -> bool:
     return isinstance(record, dict) and isinstance(record.get("eval"), dict) and "plan" in record
 
 
-def log_of(path: Path, header: Mapping[str, Any] | None = None) -> Log:
+def log_of(path: Path, header: Mapping[str, Any] | None = None) -> TaskLog:
     """The log in an archive, or in a JSON file whose contents are `header`."""
     if header is None:
         with _opened(path) as archive:
@@ -62,7 +62,7 @@ def _opened(path: Path) -> Iterator[Any]:
 
 
 @dataclass(kw_only=True)
-class InspectLog(Log):
+class InspectLog(TaskLog):
     header: Mapping[str, Any]
 
     @cached_property

@@ -9,8 +9,8 @@ from riskcert.core.arguments import as_interval
 from riskcert.core.errors import InputError
 from riskcert.core.types import Floats, Ints
 from riskcert.io.harness.choices import chosen_filters, chosen_scores, chosen_tasks
-from riskcert.io.harness.log import SHARE, Log, Samples, Scale, understood
-from riskcert.io.harness.pairing import Choice, Pairing
+from riskcert.io.harness.log import SHARE, Samples, Scale, TaskLog, understood
+from riskcert.io.harness.pairing import LogOptions, Pairing
 from riskcert.io.harness.runs import listed
 
 
@@ -35,7 +35,7 @@ class Items:
     notes: Sequence[str]
 
 
-def read_items(found: Mapping[str, Sequence[Log]], choice: Choice) -> Items:
+def read_items(found: Mapping[str, Sequence[TaskLog]], choice: LogOptions) -> Items:
     """The chosen score of every model, paired by task and item."""
     if choice.missing not in ("error", "worst"):
         raise InputError(f"`missing` must be error or worst, not {choice.missing!r}.")
@@ -91,7 +91,7 @@ def _title(scores: Sequence[str], filters: Iterable[str], pass_at: int | None) -
     return f"{title} ({', '.join(ways)})" if ways else title
 
 
-def _samples(log: Log, score: str, filter: str) -> Samples:
+def _samples(log: TaskLog, score: str, filter: str) -> Samples:
     if score not in log.scores() and log.scores():
         raise InputError(f"{log.address} has no score {score} for {log.task}, as other runs do.")
     if not log.has_filter(filter):
@@ -101,7 +101,7 @@ def _samples(log: Log, score: str, filter: str) -> Samples:
 
 
 def _scale(
-    samples: Mapping[str, Mapping[str, Samples]], names: Sequence[str], choice: Choice
+    samples: Mapping[str, Mapping[str, Samples]], names: Sequence[str], choice: LogOptions
 ) -> Scale:
     """The one scale of all the tasks' scores, with what the user declared in place of the logs."""
     every = [each for run in samples.values() for each in run.values()]

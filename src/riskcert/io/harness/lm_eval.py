@@ -17,7 +17,15 @@ import jiter
 import numpy as np
 
 from riskcert.core.errors import InputError
-from riskcert.io.harness.log import SHARE, Log, Samples, Scale, json_lines, read_json, understood
+from riskcert.io.harness.log import (
+    SHARE,
+    Samples,
+    Scale,
+    TaskLog,
+    json_lines,
+    read_json,
+    understood,
+)
 
 _TIME = r"_(?P<time>\d{4}-\d\d-\d\dT[\d.:-]+)"
 SAMPLES = re.compile(rf"samples_(?P<task>.+?)(?:{_TIME})?\.jsonl")
@@ -39,7 +47,7 @@ def is_results(record: Any) -> bool:
     return isinstance(record, dict) and {"results", "versions"} <= record.keys()
 
 
-def logs_of_results(path: Path, results: Mapping[str, Any]) -> list[Log]:
+def logs_of_results(path: Path, results: Mapping[str, Any]) -> list[TaskLog]:
     """A log for each task of a run, whether or not its samples are there."""
     time = re.search(_TIME + "$", path.stem)
     ending = f"{time[0] if time else ''}.jsonl"
@@ -49,7 +57,7 @@ def logs_of_results(path: Path, results: Mapping[str, Any]) -> list[Log]:
     return [_log(path.with_name(f"samples_{t}{ending}"), t, path, results, path) for t in tasks]
 
 
-def log_of_samples(path: Path) -> Log:
+def log_of_samples(path: Path) -> TaskLog:
     """The log in one file of samples, with the results of its run if they lie beside it."""
     found = SAMPLES.fullmatch(path.name)
     beside = sorted(path.parent.glob(f"*_{found['time']}.json")) if found and found["time"] else []
@@ -57,7 +65,7 @@ def log_of_samples(path: Path) -> Log:
     return _log(path, found["task"] if found else "task", path, results, *beside[:1])
 
 
-def _log(path: Path, task: str, address: Path, results: Mapping[str, Any], *files: Path) -> Log:
+def _log(path: Path, task: str, address: Path, results: Mapping[str, Any], *files: Path) -> TaskLog:
     parents = {
         member: group
         for group, members in results.get("group_subtasks", {}).items()
@@ -79,7 +87,7 @@ def _log(path: Path, task: str, address: Path, results: Mapping[str, Any], *file
 
 
 @dataclass(kw_only=True)
-class LmEvalLog(Log):
+class LmEvalLog(TaskLog):
     results: Mapping[str, Any]
 
     def _entry(self, section: str) -> Mapping[str, Any]:

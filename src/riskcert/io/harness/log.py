@@ -48,7 +48,7 @@ class Samples:
 
 
 @dataclass(kw_only=True)
-class Log:
+class TaskLog:
     """One model's log of one task. Its samples are read only once they are needed.
 
     `address` is what a user types to pick the log's run. `name` is the model's name, and `setup`

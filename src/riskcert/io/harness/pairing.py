@@ -18,7 +18,7 @@ _WORST = "Use `missing` worst, which counts each such score as the worst case fo
 
 
 @dataclass(frozen=True, kw_only=True)
-class Choice:
+class LogOptions:
     """What the user chose of the logs, and said about the score in place of them.
 
     A score that is `mentioned` in a requirement is chosen unless `scores` chooses.
@@ -43,7 +43,7 @@ class Pairing:
         samples: Mapping[str, Mapping[str, Samples]],
         tasks: Sequence[str],
         scale: Scale,
-        choice: Choice,
+        choice: LogOptions,
     ) -> None:
         self.scale, self.choice = scale, choice
         self.ids: list[str] = []

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from riskcert.io.harness.log import SHARE, Log, Samples
+from riskcert.io.harness.log import SHARE, Samples, TaskLog
 
 _ERROR = 2  # The `failureReason` of a call or a grader that broke. A failed assertion is 1.
 _OWN_SCORES = ("success", "score")
@@ -27,7 +27,7 @@ def is_row(record: Any) -> bool:
     return isinstance(record, dict) and {"success", "prompt", "provider"} <= record.keys()
 
 
-def logs_of(path: Path, rows: Iterable[Mapping[str, Any]]) -> list[Log]:
+def logs_of(path: Path, rows: Iterable[Mapping[str, Any]]) -> list[TaskLog]:
     """A log for each column of promptfoo's table: one prompt with one provider."""
     columns = defaultdict(list)
     for row in rows:
@@ -35,7 +35,7 @@ def logs_of(path: Path, rows: Iterable[Mapping[str, Any]]) -> list[Log]:
         prompt = "" if "promptIdx" in row else row["prompt"].get("label")  # As in version 2.
         columns[row.get("promptIdx", 0), provider, prompt].append(row)
     providers = Counter(provider for _, provider, _ in columns)
-    logs: list[Log] = []
+    logs: list[TaskLog] = []
     for number, key in enumerate(sorted(columns)):
         name = key[1] if providers[key[1]] == 1 else f"{key[1]}#{number}"
         address = f"{path}:{name}" if len(columns) > 1 else str(path)
@@ -46,7 +46,7 @@ def logs_of(path: Path, rows: Iterable[Mapping[str, Any]]) -> list[Log]:
 
 
 @dataclass(kw_only=True)
-class PromptfooLog(Log):
+class PromptfooLog(TaskLog):
     rows: Sequence[Mapping[str, Any]]
 
     def scores(self) -> Sequence[str]:

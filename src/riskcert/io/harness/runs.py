@@ -8,14 +8,14 @@ from pathlib import Path
 
 from riskcert.core.errors import InputError
 from riskcert.io.harness import inspect_ai, lm_eval, promptfoo
-from riskcert.io.harness.log import Log, json_lines, read_json, understood
+from riskcert.io.harness.log import TaskLog, json_lines, read_json, understood
 
 
 class NoLogs(InputError):
     """A path holds nothing that a harness wrote. It may still be a table."""
 
 
-def find_logs(address: str | os.PathLike[str]) -> list[Log]:
+def find_logs(address: str | os.PathLike[str]) -> list[TaskLog]:
     """The logs in a file or anywhere below a folder. "FILE:NAME" is one column of promptfoo's."""
     address = os.fspath(address)
     splits = [len(address), *(at for at, mark in enumerate(address) if mark == ":")]
@@ -40,7 +40,7 @@ def find_logs(address: str | os.PathLike[str]) -> list[Log]:
     return named
 
 
-def _in_file(path: Path) -> list[Log]:
+def _in_file(path: Path) -> list[TaskLog]:
     with understood(path):
         if path.suffix == ".eval":
             return [inspect_ai.log_of(path)]
@@ -58,9 +58,9 @@ def _in_file(path: Path) -> list[Log]:
         return promptfoo.logs_of(path, promptfoo.rows_of(record) or ())
 
 
-def _in_folder(folder: Path) -> list[Log]:
+def _in_folder(folder: Path) -> list[TaskLog]:
     found = sorted(folder.rglob("*"), key=lambda path: (path.suffix == ".jsonl", path))
-    logs: list[Log] = []
+    logs: list[TaskLog] = []
     claimed: set[Path] = set()  # A file of results claims its files of samples.
     for path in found:
         hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
@@ -71,23 +71,23 @@ def _in_folder(folder: Path) -> list[Log]:
     return logs
 
 
-def with_tasks(logs: Sequence[Log], tasks: Sequence[str]) -> list[Log]:
+def with_tasks(logs: Sequence[TaskLog], tasks: Sequence[str]) -> list[TaskLog]:
     """The logs of some tasks, each given by its name, its group's name or a pattern."""
     return [log for log in logs if not tasks or any(is_of_task(log, task) for task in tasks)]
 
 
-def is_of_task(log: Log, task: str) -> bool:
+def is_of_task(log: TaskLog, task: str) -> bool:
     return any(name == task or fnmatchcase(name, task) for name in (log.task, *log.groups))
 
 
-def by_model(logs: Iterable[Log]) -> list[list[Log]]:
+def by_model(logs: Iterable[TaskLog]) -> list[list[TaskLog]]:
     models = defaultdict(list)
     for log in logs:
         models[log.name, log.setup].append(log)
     return list(models.values())
 
 
-def one_run(logs: Sequence[Log], name: str) -> dict[str, Log]:
+def one_run(logs: Sequence[TaskLog], name: str) -> dict[str, TaskLog]:
     """The log of each task, provided that they are of one model and no task was run twice."""
     run = {log.task: log for log in logs}
     if len(run) < len(logs) or len(by_model(logs)) > 1:
@@ -99,7 +99,7 @@ def one_run(logs: Sequence[Log], name: str) -> dict[str, Log]:
     return run
 
 
-def _addresses(logs: Iterable[Log]) -> str:
+def _addresses(logs: Iterable[TaskLog]) -> str:
     return listed(log.address for log in logs)
 
 

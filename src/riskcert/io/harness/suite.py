@@ -17,8 +17,8 @@ from riskcert.data.columns import Columns
 from riskcert.gating.requirements import Requirement
 from riskcert.gating.settings import Settings
 from riskcert.io.harness.items import Items, read_items
-from riskcert.io.harness.log import Log
-from riskcert.io.harness.pairing import CHANGED_ITEMS, Choice
+from riskcert.io.harness.log import TaskLog
+from riskcert.io.harness.pairing import CHANGED_ITEMS, LogOptions
 from riskcert.metrics.as_metric import as_metric
 from riskcert.report import suites
 
@@ -42,7 +42,7 @@ class Suite:
     @classmethod
     def read(
         cls,
-        runs: Mapping[str, Sequence[Log]],
+        runs: Mapping[str, Sequence[TaskLog]],
         tasks: Names = None,
         score: Names = None,
         filter: Names = None,
@@ -62,7 +62,7 @@ class Suite:
             _refuse_one_run_twice(runs)
         required = [Requirement.parse(text).metric for text in settings.require]
         passes = [m["k"] for m in map(_METRIC.fullmatch, [metric or "", *required]) if m and m["k"]]
-        choice = Choice(
+        choice = LogOptions(
             tasks=_listed(tasks),
             scores=_listed(score),
             mentioned=required,
@@ -148,7 +148,7 @@ def _listed(names: Names) -> list[str]:
     return [names] if isinstance(names, str) else list(names or ())
 
 
-def _refuse_one_run_twice(runs: Mapping[str, Iterable[Log]]) -> None:
+def _refuse_one_run_twice(runs: Mapping[str, Iterable[TaskLog]]) -> None:
     owners: dict[tuple[str, str], str] = {}
     for name, logs in runs.items():
         for log in logs:
