@@ -227,3 +227,14 @@ def test_a_copied_file(command, capsys):
     shutil.copy("a.csv", "a (1).csv")
     assert run(["gate", "*.csv", *FLAGS.split()]) == 2
     assert "dependence" in capsys.readouterr().err
+
+
+def test_a_watch_on_a_log_of_hourly_rows(command, capsys):
+    rng = np.random.default_rng(0)
+    flags = "--incumbent old --candidate new --loss score --support 0 1"
+    for name, spread, code in (("steady", 0.02, 0), ("clustered", 0.2, 2)):
+        command(scores(rng.normal(0, spread, 40), rng) | {"time": HOURS}, flags, f"{name}.csv")
+        words = ["watch", f"{name}.csv", *flags.split(), "--state", f"{name}.json"]
+        assert run(words) == code
+    assert "dependence" in capsys.readouterr().err
+    assert run([*words, "--accept", "dependence"]) == 0

@@ -17,8 +17,9 @@ from dask.delayed import delayed
 
 from riskcert.core.errors import InputError
 from riskcert.data.arrays import as_column, check_aligned, is_default, unequal_indexes
+from riskcert.data.hashing import GOLDEN
 
-_BASE, _WORD = 0x9E3779B97F4A7C15, 1 << 64
+_BASE, _WORD = int(GOLDEN), 1 << 64
 
 
 class UnevenPartitionsError(InputError):

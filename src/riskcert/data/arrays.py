@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from riskcert.core.errors import InputError
 from riskcert.core.types import Floats, Ints
+from riskcert.data.chunks import subset
 from riskcert.data.frames import column_names, in_class_order
 from riskcert.data.labels import coded, factorize, holds_text
 from riskcert.data.parallel import ordered_map
@@ -155,7 +156,7 @@ class ArrayTable:
                 name: as_numbers(self._columns[name][rows], name, locate)
                 for name in request.numbers
             },
-            labels={name: _subset(self._labels[name], rows) for name in request.labels},
+            labels={name: subset(self._labels[name], rows) for name in request.labels},
             groups=None if groups is None else groups - groups.min(),
             locate=locate,
             positions=partial(_positions, rows),
@@ -168,14 +169,3 @@ def _positions(rows: slice | Ints) -> Ints:
 
 def _locate(rows: slice | Ints, position: int) -> str:
     return f"row {rows.start + position if isinstance(rows, slice) else rows[position]}"
-
-
-def _subset(labels: Labels, rows: slice | Ints) -> Labels:
-    codes = labels.codes[rows]
-    if len(labels.levels) == 2 and 0 < np.count_nonzero(codes) < len(codes):
-        return Labels(codes, labels.levels)
-    present = np.bincount(codes, minlength=len(labels.levels)) > 0
-    if present.all():
-        return Labels(codes, labels.levels)
-    levels = tuple(labels.levels[code] for code in np.flatnonzero(present))
-    return Labels((np.cumsum(present) - 1)[codes], levels)

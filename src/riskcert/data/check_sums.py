@@ -13,8 +13,8 @@ from riskcert.data.labels import class_key
 from riskcert.data.rows import RowReader, Rows
 from riskcert.data.table import Chunk
 
-SAMPLE_ROWS = 1 << 13
-"""The most rows that are taken from one chunk."""
+SAMPLE_ROWS = 1 << 12
+"""How many rows are taken from a chunk that has over twice as many."""
 
 WEIGHT, LABEL, LABEL_SQUARED, REORDERED, INCUMBENT = range(5)
 """The terms of `CheckSums.moments`. Each candidate's Brier loss follows the incumbent's."""
@@ -46,7 +46,7 @@ class CheckSums:
 
     @classmethod
     def of(cls, reader: RowReader, chunk: Chunk) -> "CheckSums":
-        if length(chunk) > SAMPLE_ROWS:
+        if length(chunk) > 2 * SAMPLE_ROWS:
             chunk = taken(chunk, _spread(length(chunk)))
         rows, needs = reader.rows(chunk), reader.needs
         weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
@@ -67,11 +67,7 @@ class CheckSums:
         if count > 2:
             found["class_weights"] = np.bincount(rows.y, weights, count).astype(float)
         elif needs.on_decisions:
-            # Keeping 8 bits of each score merges only those within half a per cent of each other.
-            with np.errstate(over="ignore"):
-                bits = models[0].astype(np.float32).view(np.uint32) & np.uint32(0xFFFF8000)
-            cells = [bits.view(np.float32), weights * (1 - label), weights * label]
-            found["histogram"] = _binned(np.array(cells, dtype=float))
+            found["histogram"] = _histogram(models[0], weights, label)
         tally = _class_tally(reader, rows.y, models[0].argmax(axis=1)) if count > 2 else {}
         return cls(rows=len(label), moments=_moments(rows, weights, terms), tally=tally, **found)
 
@@ -137,6 +133,18 @@ def _certainty(values: Floats) -> tuple[int, int]:
     top = values if values.ndim == 1 else values.max(axis=1)
     ones = top == 1 if values.ndim == 1 else (top == 1) & (values[:, 0] != 1)
     return int(np.count_nonzero((top != 0) & (top != 1))), int(np.count_nonzero(ones))
+
+
+def _histogram(scores: Floats, weights: Floats, label: Floats) -> Floats:
+    """Keeping 16 of each score's 32 bits merges only scores within 1% of each other."""
+    with np.errstate(over="ignore"):
+        keys = (scores.astype(np.float32).view(np.uint32) >> 16).astype(np.intp)
+    keys -= (least := keys.min())
+    total, positives = np.bincount(keys, weights), np.bincount(keys, weights * label)
+    used = np.flatnonzero(total)
+    rounded = ((used + least) << 16).astype(np.uint32).view(np.float32)
+    order = np.argsort(rounded)
+    return np.array([rounded, (total - positives)[used], positives[used]])[:, order]
 
 
 def _binned(cells: Floats) -> Floats:

@@ -256,11 +256,13 @@ class Claim:
     """One criterion that a gate is about to release on, as a t-test would see it.
 
     `z_score` is by how many standard errors it is met, were the units independent. `changes` gives
-    each row's contribution to the estimate, on any scale.
+    each row's contribution to the estimate, on any scale. Where no standard error is known,
+    `scaled` says that `z_score` is still to be divided by one unit's standard deviation.
     """
 
     z_score: float
     changes: Callable[[Rows], Floats]
+    scaled: bool = False
 
 
 def check_dependence(
@@ -288,7 +290,10 @@ def check_dependence(
                 np.square(np.bincount(c, residuals)).sum() for c in (clusters, units)
             )
             inflation = math.sqrt(by_cluster / by_unit * count / (count - 1)) if by_unit else 1.0
-            if 0 < claim.z_score < needed * inflation and _differ(changes, clusters):
+            deviation = math.sqrt(by_unit * (units.max() + 1)) / (weights.sum() or 1)
+            if 0 < claim.z_score < needed * inflation * (
+                deviation if claim.scaled else 1
+            ) and _differ(changes, clusters):
                 raise stopped(
                     "dependence",
                     f"Rows that share a value of {name!r} change together, so they are not "

@@ -38,17 +38,25 @@ def joined(chunks: Sequence[Chunk]) -> Chunk:
 
 
 def taken(chunk: Chunk, rows: Ints) -> Chunk:
-    labels = {}
-    for name, (codes, levels) in chunk.labels.items():
-        present, codes = np.unique(codes[rows], return_inverse=True)
-        labels[name] = Labels(codes, tuple(levels[code] for code in present))
     groups = chunk.groups
     return Chunk(
-        numbers={name: values[rows] for name, values in chunk.numbers.items()},
-        labels=labels,
+        numbers={name: values.take(rows, axis=0) for name, values in chunk.numbers.items()},
+        labels={name: subset(labels, rows) for name, labels in chunk.labels.items()},
         groups=None if groups is None else np.unique(groups[rows], return_inverse=True)[1],
         locate=lambda row: chunk.locate(int(rows[row])),
     )
+
+
+def subset(labels: Labels, rows: slice | Ints) -> Labels:
+    """The labels of some rows, without the levels that none of them has."""
+    codes = labels.codes[rows]
+    if len(labels.levels) == 2 and 0 < np.count_nonzero(codes) < len(codes):
+        return Labels(codes, labels.levels)
+    present = np.bincount(codes, minlength=len(labels.levels)) > 0
+    if present.all():
+        return Labels(codes, labels.levels)
+    levels = tuple(labels.levels[code] for code in np.flatnonzero(present))
+    return Labels((np.cumsum(present) - 1)[codes], levels)
 
 
 def length(chunk: Chunk) -> int:

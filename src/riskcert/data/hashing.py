@@ -1,4 +1,4 @@
-"""Hashes of rows of numbers, and of text. State files hold them, so they must never change."""
+"""Hashes of rows of numbers, and of text. Stored files hold them, so they must never change."""
 
 import hashlib
 from collections.abc import Iterable
@@ -9,6 +9,16 @@ from numpy.typing import NDArray
 
 Words = NDArray[np.uint64]
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def scramble(words: Words) -> Words:
+    """Scramble in place, one to one, with the output function of SplitMix64."""
+    words ^= words >> 30
+    words *= 0xBF58476D1CE4E5B9
+    words ^= words >> 27
+    words *= 0x94D049BB133111EB
+    words ^= words >> 31
+    return words
 
 
 def row_hashes(columns: Iterable[NDArray[Any]]) -> Words:

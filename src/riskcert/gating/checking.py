@@ -1,7 +1,7 @@
 """The named checks, as a gate runs them. They are defined in `riskcert.data.checks`."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -78,6 +78,18 @@ def check_sources(table: Table, policy: Policy) -> None:
         checks.check_same_model(table, policy.columns, policy.setup.thresholds)
     if "dependence" not in accept:
         checks.check_copies(table)
+
+
+def check_stream(
+    tables: Iterable[Table], policy: Policy, weights: Mapping[str, float], gain: float, units: int
+) -> None:
+    """`check_release` for a watch, whose estimate from `units` beats the margin by `gain`."""
+    names = list(policy.columns.candidates)
+    changes = partial(row_changes, policy.main, {names.index(k): w for k, w in weights.items()})
+    if "dependence" not in policy.settings.accept and isinstance(policy.main, MeanMetric):
+        claim = checks.Claim(gain * math.sqrt(units), changes, scaled=True)
+        for table in tables:
+            checks.check_dependence(table, policy.reader, [claim], policy.settings.alpha)
 
 
 def row_changes(metric: Metric, weights: Weights, rows: Rows) -> Floats:

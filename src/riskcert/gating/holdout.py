@@ -9,6 +9,7 @@ import numpy as np
 from riskcert.core.errors import InputError
 from riskcert.data.arrays import ArrayTable, check_aligned
 from riskcert.data.columns import Columns
+from riskcert.data.frames import is_frame
 from riskcert.data.preferences import are_preferences, as_scores
 from riskcert.data.table import Table
 from riskcert.gating.models import predictions_of
@@ -97,8 +98,7 @@ def holdout(
 
 def named(columns: Any, default: str) -> dict[str, Any]:
     """Columns by name, from a mapping, a data frame, or one column that takes the default name."""
-    is_frame = hasattr(columns, "columns") and getattr(columns, "ndim", 2) == 2
-    if not (is_frame or isinstance(columns, Mapping)):
+    if not (is_frame(columns) or isinstance(columns, Mapping)):
         return {default: columns}
     keys = list(columns if isinstance(columns, Mapping) else columns.columns)
     if len(set(map(str, keys))) < len(keys):

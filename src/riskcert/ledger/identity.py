@@ -16,6 +16,7 @@ import polars as pl
 
 from riskcert.core.errors import InputError
 from riskcert.data.columns import Columns
+from riskcert.data.hashing import scramble
 from riskcert.data.labels import canonical
 from riskcert.data.parallel import ordered_map
 from riskcert.data.spelling import EXACT, spelled
@@ -24,7 +25,7 @@ from riskcert.gating.policy import Policy
 from riskcert.gating.settings import Settings
 from riskcert.io.tables import FileTable
 from riskcert.io.tables.base import Held, Piece
-from riskcert.io.tables.fingerprint import Hasher, cell_words, digest, scramble
+from riskcert.io.tables.fingerprint import Hasher, cell_words, digest
 from riskcert.io.tables.notation import Style
 from riskcert.ledger.store import HoldoutIdentity, Words, smallest
 from riskcert.metrics.losses import Loss

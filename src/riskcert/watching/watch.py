@@ -8,6 +8,7 @@ from riskcert.core.errors import InputError
 from riskcert.data.checks import CLEARLY
 from riskcert.data.columns import Columns
 from riskcert.data.table import Table
+from riskcert.gating.checking import check_stream
 from riskcert.gating.holdout import holdout
 from riskcert.gating.policy import Policy
 from riskcert.gating.settings import Settings
@@ -109,13 +110,16 @@ class Watch:
                 f"This watch began with {_listed(state.columns, state.id_column)}, but now has "
                 f"{_listed(columns, id_column)}. Keep to the first, or start a new watch."
             )
-        seen = state.rows
+        seen, tables = state.rows, list(tables)
         for table in tables:
             state = state.after(table)
         if state.book and state.rows > seen:
             state = replace(state, book=state.book.looked(state.settings))
         decision, history = WatchDecision.of(state), state.history
         state.check_predictions(CLEARLY if decision.stopped else _AT_ANY_LOOK)
+        if decision.released and not state.decided:
+            gain = -decision.estimate - decision.margin
+            check_stream(tables, state.policy, decision.weights, gain, decision.units)
         if decision.units and not (history and state.rows < _HISTORY_SPACING * history[-1][0]):
             point = (state.rows, decision.lower, decision.estimate, decision.upper)
             state = replace(state, history=(*history, point))

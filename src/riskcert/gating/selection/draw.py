@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from riskcert.bounds.summary import Summary
 from riskcert.core.errors import InputError
 from riskcert.core.types import Floats, Ints
+from riskcert.data.hashing import GOLDEN, scramble
 from riskcert.data.rows import RowReader, Rows
 from riskcert.data.table import Chunk, Request, Table
 from riskcert.data.units import check_slice_count, whole
@@ -265,12 +266,7 @@ class Draw:
 
 def uniforms_at(positions: Ints, stream: int) -> Floats:
     """Numbers in (0, 1): the outputs of the SplitMix64 generator at these places in its stream."""
-    words = positions.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    words += np.uint64(stream)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        words ^= words >> np.uint64(shift)
-        words *= np.uint64(factor)
-    words ^= words >> np.uint64(31)
+    words = scramble(positions.astype(np.uint64) * GOLDEN + np.uint64(stream))
     words >>= np.uint64(12)
     return (words.view(np.int64) + 0.5) * 2.0**-52
 

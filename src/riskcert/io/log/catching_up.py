@@ -14,10 +14,10 @@ import numpy as np
 
 from riskcert.core.errors import InputError
 from riskcert.data.columns import Columns
+from riskcert.data.hashing import Words
 from riskcert.io.log import counting
 from riskcert.io.log.tails import Tail, stamp_of, tail_of
 from riskcert.io.tables import FileTable, Progress, open_table
-from riskcert.io.tables.fingerprint import Words
 from riskcert.io.tables.paths import list_files
 from riskcert.io.watch_format import Mark
 from riskcert.watching.decision import WatchDecision

@@ -7,11 +7,12 @@ import numpy as np
 import polars as pl
 
 from riskcert.data.chunks import collected, joined
+from riskcert.data.hashing import Words, scramble
 from riskcert.data.parallel import ordered_map
 from riskcert.data.table import Request
 from riskcert.io.tables import FileTable
 from riskcert.io.tables.base import Piece
-from riskcert.io.tables.fingerprint import Words, cell_words, scramble
+from riskcert.io.tables.fingerprint import cell_words
 from riskcert.io.tables.source import FILE_STRIDE
 
 _TELLING = 40

@@ -11,16 +11,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from riskcert.data.hashing import GOLDEN, Words, scramble
 from riskcert.data.spelling import EXACT, spelled
 from riskcert.data.table import CHUNK_ROWS
 from riskcert.io.tables.base import Piece
 from riskcert.io.tables.notation import Style, parse
 
-Words = NDArray[np.uint64]
-
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _BYTE_MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
 
 
@@ -37,7 +34,7 @@ class Hasher:
             state = np.zeros(len(rows), np.uint64)
             for key, style in zip(self.keys, self.styles, strict=True):
                 for words in cell_words(rows[key], style):
-                    state += _GOLDEN
+                    state += GOLDEN
                     state ^= words
                     scramble(state)
             sums += np.array([state.sum(), scramble(state).sum()], np.uint64)
@@ -46,16 +43,6 @@ class Hasher:
 
 def digest(rows: int, sums: Words) -> str:
     return hashlib.sha256(f"{rows} {sums[0]} {sums[1]}".encode()).hexdigest()[:32]
-
-
-def scramble(words: Words) -> Words:
-    """Scramble in place, one to one, with the output function of SplitMix64."""
-    words ^= words >> 30
-    words *= 0xBF58476D1CE4E5B9
-    words ^= words >> 27
-    words *= 0x94D049BB133111EB
-    words ^= words >> 31
-    return words
 
 
 def cell_words(cells: pl.Series, style: Style) -> Iterator[Words]:
@@ -95,5 +82,5 @@ def _text_words(text: pl.Series) -> Words:
     positions = np.arange(ends[-1]) - np.repeat(firsts, counts)
     words = at_any_byte[np.repeat(np.cumsum(sizes) - sizes, counts) + 8 * positions]
     words[ends - 1] &= _BYTE_MASKS[sizes % 8]
-    words += (positions.astype(np.uint64) + 1) * _GOLDEN
+    words += (positions.astype(np.uint64) + 1) * GOLDEN
     return scramble(np.add.reduceat(scramble(words), firsts) ^ sizes.astype(np.uint64))
