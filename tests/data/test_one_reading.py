@@ -234,3 +234,17 @@ def test_numerals_that_a_model_sorted_as_text(command):
         assert "no-skill" in command(columns | {"y": y}, f"{flags} {metric}")
     found = command(columns, f"{flags} brier --classes {','.join(map(str, order))}")
     assert found["estimate"] == pytest.approx(rc.gate(y, old, new, "brier").estimate)
+
+
+@pytest.mark.parametrize("names", [(True, False), ("Yes", "No"), ("p1", "p0")])
+def test_two_columns_whose_names_speak_for_themselves(names):
+    old, new = (pd.DataFrame(np.c_[p, 1 - p], columns=names) for p in (OLD, NEW))
+    for y in (Y, np.where(Y, "yes", "no")):
+        found = rc.gate(y, old, {"new": new.iloc[:, ::-1]}, "brier")
+        assert found.estimate == pytest.approx(BRIER)
+
+
+@pytest.mark.parametrize("classes", [{"ham", "spam"}, "hs"])
+def test_classes_must_have_an_order(classes):
+    with pytest.raises(rc.InputError, match="order of the predictions"):
+        rc.gate(np.array(sorted(classes))[Y], OLD, NEW, "brier", classes=classes)

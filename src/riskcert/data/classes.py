@@ -24,6 +24,7 @@ from riskcert.data.labels import (
     is_whole,
     ordered_classes,
     positions,
+    stated_classes,
 )
 from riskcert.data.needs import Needs
 from riskcert.data.table import Chunk, Request, Table
@@ -31,6 +32,7 @@ from riskcert.data.table import Chunk, Request, Table
 MOST_CLASSES = 100_000
 _STAGE = "Reading the labels"
 _BITS = frozenset({"0", "1"})
+_SYNONYMS = {"no": "0", "yes": "1", "0": "no", "1": "yes"}
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ def read_classes(
     """
     target, width = str(columns.target), table.width(columns.incumbent)
     seen = earlier or ClassReading()
-    stated = seen.stated if classes is None else tuple(map(canonical, classes))
+    stated = seen.stated if classes is None else stated_classes(classes)
     reading = ClassReading(stated=stated, width=width, names=table.class_names(columns.incumbent))
     if needs.target != "class":
         return reading
@@ -162,6 +164,12 @@ def _of_matrices(
 ) -> ClassReading:
     """Columns that are named after their classes are matched by name, whatever `classes` says."""
     target, width, stated = str(columns.target), reading.width, reading.stated
+    if positive is not None and width != 2:
+        raise InputError(
+            f"`positive` is for two classes, but the predictions are for {width}.",
+            "Leave it out, and give `classes` unless the columns name them.",
+            "Compare one class with the rest: give its column, and a target of 0 and 1.",
+        )
     headers = {model: table.class_names(model) for model in columns.models}
     named = {
         model: found
@@ -170,7 +178,7 @@ def _of_matrices(
     }
     unnamed = stated or named.get(columns.incumbent)
     unnamed = unnamed or next((own for own in named.values() if list(own) == sorted(own)), None)
-    if unnamed is None and positive is not None and width == 2:
+    if unnamed is None and positive is not None:
         # Two columns could be in sorted order, or have the positive class last. Both must agree.
         both = ordered_classes(reading.labels, 2, target, None, positive)
         unnamed = both if list(both) == sorted(both) and not all(map(is_whole, both)) else None
@@ -218,7 +226,7 @@ def _named_classes(
     """The class of each column, spelled as the labels are, if the names say it."""
     wanted = sorted(labels, reverse=True) if stated is None else list(stated)
     forms = [tuple(map(canonical, form)) for form in (names, stems(names))]
-    for form in forms:
+    for form in [*forms, tuple(_SYNONYMS.get(class_key(name), name) for name in forms[1])]:
         if min(places := positions(wanted, form)) >= 0:
             spelled = dict(zip(places, wanted, strict=True))
             return tuple(spelled.get(index, name) for index, name in enumerate(form))

@@ -57,6 +57,8 @@ def reordered(values: Any, order: Sequence[int] | None) -> Any:
         return values
     if not is_frame(values):
         return values[:, list(order)]
+    if hasattr(values, "iloc"):
+        return values.iloc[:, list(order)]
     columns = list(values.columns)
     return values[[columns[index] for index in order]]
 

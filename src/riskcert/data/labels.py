@@ -149,7 +149,7 @@ def ordered_classes(
     """
     found = sorted(set(map(canonical, labels)), reverse=True)
     if declared is not None:
-        stated = tuple(map(canonical, declared))
+        stated = stated_classes(declared)
         return _stated(found, count or len(stated), name, stated)
     seen = {class_key(label): label for label in found}
     listed = sorted(seen.values())
@@ -182,6 +182,17 @@ def ordered_classes(
         "model's classes_)." + " For two classes, that is negative, then positive." * (count == 2),
         discreet="Nothing says which class each prediction is for. Give `positive` or `classes`.",
     )
+
+
+def stated_classes(classes: Iterable[object]) -> tuple[str, ...]:
+    """The option `classes`, whose order must mean something."""
+    if isinstance(classes, str | set | frozenset):
+        raise InputError(
+            f"`classes` must be in the order of the predictions, so it cannot be a "
+            f"{type(classes).__name__}.",
+            "Give a list of the labels.",
+        )
+    return tuple(map(canonical, classes))
 
 
 def _stated(labels: list[str], count: int, name: str, classes: tuple[str, ...]) -> tuple[str, ...]:

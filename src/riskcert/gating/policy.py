@@ -92,6 +92,7 @@ class Policy:
         metrics, companion = self.metrics.values(), CompanionAuc()
         wanted = any(isinstance(m, MeanLoss) and m.needs.probabilities for m in metrics)
         possible = self.setup.class_count == 2 and self.setup.features <= companion.supports
+        possible = possible and not self.setup.reading.ties
         if not (wanted and possible) or any(metric.name == companion.name for metric in metrics):
             return self
         criteria = (*self.criteria, Criterion(metric=companion.name, offset=math.inf))
