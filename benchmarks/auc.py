@@ -122,12 +122,36 @@ def auc_rows(data: Path, repetitions: int) -> None:
     print(f"\nriskcert's geometric mean is {mean:.2f} (target at most 2.2).")
 
 
+def weighted_or_grouped(
+    test: Test, size: int | None, sample: Sample, rng: np.random.Generator
+) -> bool:
+    """The test with groups of that many rows, or else with weights that are uniform on [0, 1]."""
+    n = len(sample[0])
+    extras = (np.full(n, 1 / size), np.arange(n) // size) if size else (rng.random(n),)
+    return test((*sample, *extras), rng)
+
+
+def unit_rows(data: Path, repetitions: int) -> None:
+    name, population = list(populations(data))[1]
+
+    def line(size: int | None) -> list[str]:
+        limit = needed(partial(weighted_or_grouped, delong, size), population, 8000, repetitions)
+        guess = limit * (2 + 0.7 * (size or 0))
+        ratio = (
+            needed(partial(weighted_or_grouped, ours, size), population, guess, repetitions) / limit
+        )
+        return [f"Groups of {size}" if size else "Weights", rows(limit), f"{ratio:.2f}"]
+
+    header = ["Rows", "DeLong's rows, by weight or by group", "riskcert's, over those"]
+    print_table(f"AUC with weights or groups: {name}", header, map(line, (None, 1, 5)))
+
+
 def recall_rows(data: Path, repetitions: int) -> None:
     def lines() -> Iterator[list[str]]:
         for name, population in populations(data):
             for share, budget in RATES:
                 point = OperatingPoint.of(*population, share, budget=budget)
-                if (guess := normal_rows(point, len(population[0]))) > 100_000:
+                if (guess := normal_rows(point, len(population[0]))) > 60_000:
                     continue
                 tests = (partial(t, share, budget) for t in (bootstrap_recall, our_recall))
                 limit = needed(next(tests), population, guess, repetitions)
@@ -140,7 +164,7 @@ def recall_rows(data: Path, repetitions: int) -> None:
                 ]
 
     print_table(
-        "Recall at a fixed rate, wherever about 100,000 rows show a gain",
+        "Recall at a fixed rate, wherever about 60,000 rows show a gain",
         ["File", "Rate", "The bootstrap's rows", "riskcert's, over those (≤ 3.5)"],
         lines(),
     )
@@ -194,6 +218,7 @@ def run(data: Path | None, quick: bool) -> None:
         print("\nThe rows that AUC and recall need are measured only with --data.")
     else:
         auc_rows(data, 40 if quick else 600)
+        unit_rows(data, 20 if quick else 300)
         recall_rows(data, 10 if quick else 200)
     false_releases(40 if quick else 1000)
     times([1000, 10_000] if quick else [1000, 10_000, 100_000, 1_000_000, 10_000_000])

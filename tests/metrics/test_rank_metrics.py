@@ -226,3 +226,12 @@ def test_tiny_and_constant_holdouts_retain_and_one_class_is_refused(name):
         assert decision.lower < 0 < decision.upper
     with pytest.raises(rc.InputError):
         rc.gate([0, 0, 0], [1, 2, 3], {"new": [3, 2, 1]}, metric=name)
+
+
+@pytest.mark.parametrize("name", ["auc", "recall@budget:0.3"])
+def test_dask_arrays_give_the_same_bounds(name):
+    da = pytest.importorskip("dask.array")
+    y, old, new = holdout()
+    lazy = [da.from_array(column, chunks=700) for column in (y, old, new)]
+    expected = rc.gate(y, old, {"new": new}, metric=name).upper
+    assert rc.gate(*lazy[:2], {"new": lazy[2]}, metric=name).upper == pytest.approx(expected)

@@ -19,8 +19,11 @@ from riskcert.core.types import Floats
 
 _SPREAD_SHARE = 0.03  # The share of alpha that bounds the spread of the columns' true means.
 _FAR_SHARE = 0.005  # The share that rules out very large expectations of the row means.
-_DEVIATIONS = np.array([0.04, 0.08, 0.16, 0.32])  # The spreads of row means that bets suit.
-_PRIOR = np.array([0.15, 0.4, 0.3, 0.15])
+# A bet does best when its log wealth rises as fast as the log of Gaffke's p-value falls. For row
+# means with each of these deviations, that slope is about 2√m / deviation, and at most about m.
+_DEVIATIONS = np.array([0.01, 0.045, 0.1, 0.25])
+_STEEPEST = np.array([1.8, 1.3, 1.0, 0.7])
+_PRIOR = np.array([0.04, 0.26, 0.48, 0.22])
 _TOLERANCE = 0.015  # The search overstates the radius by at most about this share of it.
 
 
@@ -37,8 +40,8 @@ def two_stage_upper(matrix: PairMatrix, alpha: float) -> float:
     if not farthest < high:
         return high
     variance = _spread_upper(matrix, _SPREAD_SHARE * alpha) ** 2
-    on_rows = tuned_bets(2 * (high - origin) / (math.sqrt(m) * _DEVIATIONS), _PRIOR, most=1.0)
-    bets = tuned_bets(on_rows.stakes * m / n, _PRIOR)
+    slopes = np.minimum(2 * (high - origin) / (math.sqrt(m) * _DEVIATIONS), _STEEPEST)
+    bets = tuned_bets(slopes * m / n, _PRIOR)
     level = (1 - _SPREAD_SHARE - _FAR_SHARE) * alpha
 
     def p_values(means: Floats) -> Floats:
