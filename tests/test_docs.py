@@ -50,7 +50,9 @@ def test_snippets_run_in_order(page, tmp_path):
 
 @each_page
 def test_verdicts_are_shown_only_as_checked_output(page):
-    assert not re.search(r"```text\n(RELEASE|RETAIN|BETTER|PLAN|RANK|Error)", page.read_text("utf-8"))
+    assert not re.search(
+        r"```text\n(RELEASE|RETAIN|BETTER|PLAN|RANK|Error)", page.read_text("utf-8")
+    )
 
 
 @each_page

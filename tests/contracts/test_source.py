@@ -27,7 +27,9 @@ def installed(module):
 
 
 def public_objects():
-    for package in filter(installed, [f"riskcert{p}" for p in ("", ".paper", ".sklearn", ".torch")]):
+    for package in filter(
+        installed, [f"riskcert{p}" for p in ("", ".paper", ".sklearn", ".torch")]
+    ):
         module = import_module(package)
         for name in module.__all__:
             if callable(found := getattr(module, name)):
@@ -63,7 +65,8 @@ def test_a_public_name_explains_its_parameters_and_has_an_example(public):
 
 
 @pytest.mark.parametrize(
-    "module", [name for name in FILES if ">>> " in FILES[name].read_text("utf-8") and installed(name)]
+    "module",
+    [name for name in FILES if ">>> " in FILES[name].read_text("utf-8") and installed(name)],
 )
 def test_the_examples_in_docstrings_run(module, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

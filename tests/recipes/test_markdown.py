@@ -49,7 +49,7 @@ def test_names_stay_text(blocked):
         assert set(re.findall(r"<(\w+)", html)) <= OWN_TAGS, name
         assert (html.count("<ul>"), html.count("</details>")) == (1, 1), name
         cells = [text_of(cell) for cell in re.findall("<td[^>]*>(.*?)</td>", html)]
-        assert (len(cells), cells[0]) == (5 + 2 * 6, name)
+        assert (len(cells), cells[0]) == (7 + 2 * 8, name)
         assert f"{name} = {name}" in cells
         assert blocked or text_of(html).startswith(f"RELEASE {name}\n")
         plain = text_of(re.sub("<code>.*?</code>", " ", html))

@@ -108,6 +108,4 @@ def test_apply_finds_classes_by_name_and_flags_rows_above_the_threshold(command)
     assert command("apply r.json next.csv --out served.csv")["code"] == 0
     assert pl.read_csv("served.csv")["prediction_positive"].to_list() == [1, 0]
     Path("next.csv").write_text("new_spam,new_eggs\n0.45,0.55\n")
-    assert (
-        "none for 'ham'" in command("apply r.json next.csv --out other.csv")["error"]
-    )
+    assert "none for 'ham'" in command("apply r.json next.csv --out other.csv")["error"]

@@ -1,5 +1,6 @@
 """The list of commands."""
 
+import shlex
 from typing import Annotated, Any
 
 from typer import Exit, Option, Typer
@@ -7,6 +8,7 @@ from typer.core import TyperCommand
 
 import riskcert
 from riskcert.cli.apply import apply
+from riskcert.cli.console import COMMAND_LINE
 from riskcert.cli.demo import demo
 from riskcert.cli.evals import evals
 from riskcert.cli.gate import gate
@@ -23,6 +25,7 @@ class _Command(TyperCommand):
     """Refuses a second value for an option that takes one, where the last would win in silence."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        COMMAND_LINE.set(shlex.join(["riskcert", str(self.name), *args]))
         given = self.make_parser(ctx).parse_args(list(args))[2]
         for option in given:
             is_switch = getattr(option, "is_flag", False) and not option.secondary_opts

@@ -2,10 +2,14 @@
 
 import re
 import sys
+from contextvars import ContextVar
 from dataclasses import fields
 from typing import TextIO
 
 from riskcert.core.text import printable
+
+COMMAND_LINE = ContextVar("COMMAND_LINE", default="")
+"""The command that is running, as a report quotes it."""
 
 _FLAGS = {
     "y": "--target",

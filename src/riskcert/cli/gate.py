@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from riskcert.cli import Retained
 from riskcert.cli import options as o
-from riskcert.cli.console import in_flags, say
+from riskcert.cli.console import COMMAND_LINE, in_flags, say
 from riskcert.cli.holdout import HoldoutOptions
 from riskcert.cli.select import Missing, SelectionFile, gate_selection
 from riskcert.core.errors import InputError
@@ -110,7 +110,7 @@ def gate(
             decision = ledger.gate_table(rows, columns, settings, id_column, holdout)
         else:
             decision = gate_table(rows, columns, settings)
-        fingerprint = table.fingerprint(columns.names) if out and not blind else None
+        fingerprint = table.fingerprint(columns.names) if (out or report) and not blind else None
 
     decision = given.stated(decision)
     write_outputs(
@@ -143,7 +143,11 @@ def write_outputs(
 ) -> None:
     """Write whichever of a decision's files were asked for. `source` names the rows."""
     if report:
-        write_page(decision.verdict().reworded(in_flags), figure_of(decision), report, source)
+        facts = {"Data fingerprint": origin.fingerprint, "Command": COMMAND_LINE.get()}
+        known = [(name, value) for name, value in facts.items() if value]
+        write_page(
+            decision.verdict().reworded(in_flags), figure_of(decision), report, source, known
+        )
     if markdown:
         write_markdown(decision.verdict().reworded(in_flags), markdown, source)
     if out:

@@ -65,6 +65,8 @@ class CriterionResult:
         The metric's name, and its name in prose.
     higher_is_better : bool
         The metric's direction.
+    method : str
+        The bound behind the proof, in a sentence.
     demand : str
         What had to be proved, in words.
     is_requirement, is_relative : bool
@@ -99,6 +101,7 @@ class CriterionResult:
     metric: str
     title: str
     higher_is_better: bool = False
+    method: str = ""
     demand: str = "better"
     is_requirement: bool = False
     is_relative: bool = False

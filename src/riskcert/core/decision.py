@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from riskcert.core.criterion import CriterionResult
-from riskcert.core.verdict import Verdict
+from riskcert.core.verdict import ScoreCurves, Verdict
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -117,6 +117,7 @@ class SliceBounds:
     upper: float
     meets_margin: bool | None
     looks_worse: bool = False
+    incumbent_risk: float = math.nan
 
     @property
     def proved_worse(self) -> bool:
@@ -160,7 +161,8 @@ class ComparisonDecision(Decision):
     `quantity` names the main metric. `fallback_share` is the share of the rows on which that
     update's guard keeps the incumbent's prediction, or None if it has no guard. `estimates` holds
     the two models' values of metrics that are shown but not certified, and `notes` any further
-    findings. `labelling` is for a gate on the rows that `select` drew.
+    findings. `labelling` is for a gate on the rows that `select` drew. For two classes, `events`
+    counts the positive rows, and `curves` are those of the incumbent's scores and the update's.
     """
 
     considered: Mapping[str, float] = field(default_factory=dict)
@@ -176,6 +178,9 @@ class ComparisonDecision(Decision):
     estimates: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     notes: Sequence[str] = ()
     labelling: Labelling | None = None
+    incumbent_name: str = "incumbent"
+    events: int | None = None
+    curves: Mapping[str, ScoreCurves] = field(default_factory=dict)
 
     @property
     def weights(self) -> dict[str, float]:
@@ -183,7 +188,7 @@ class ComparisonDecision(Decision):
         return dict(self.considered) if self.released else {}
 
     def to_dict(self) -> dict[str, Any]:
-        shown = ("weights", "quantity", "units", "incumbent_risk", "fallback_share")
+        shown = ("weights", "quantity", "units", "events", "incumbent_risk", "fallback_share")
         return super().to_dict() | {
             **{name: getattr(self, name) for name in shown},
             "considered": dict(self.considered),

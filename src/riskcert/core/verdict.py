@@ -1,7 +1,7 @@
 """The text of a result, in a form that suits the terminal, Markdown and HTML alike."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from textwrap import fill
 from typing import NamedTuple
 
@@ -27,19 +27,34 @@ class Listing(NamedTuple):
         return "\n".join([f"{printable(self.title)}:", *body])
 
 
+class ScoreCurves(NamedTuple):
+    """Points of a classifier's ROC curve, and of its calibration curve if it has one."""
+
+    false_positive_rates: Sequence[float]
+    recalls: Sequence[float]
+    predicted: Sequence[float]
+    observed: Sequence[float]
+
+
 @dataclass(frozen=True)
 class Verdict:
-    """The words of a decision, for the terminal, Markdown and HTML alike."""
+    """The words of a decision, for the terminal, Markdown and HTML alike.
+
+    Only the HTML report shows `facts`, which are labelled, `method` and `curves`.
+    """
 
     headline: str
     findings: Sequence[str]
     listings: Sequence[Listing]
     assumptions: Sequence[str]
+    facts: Sequence[tuple[str, str]] = ()
+    method: Sequence[str] = ()
+    curves: Mapping[str, ScoreCurves] = field(default_factory=dict)
 
     def reworded(self, reword: Callable[[str], str]) -> "Verdict":
         """The verdict with its sentences rewritten, as for naming a command's flags."""
         findings, assumed = (list(map(reword, said)) for said in (self.findings, self.assumptions))
-        return Verdict(self.headline, findings, self.listings, assumed)
+        return replace(self, findings=findings, assumptions=assumed)
 
     def __str__(self) -> str:
         def wrapped(text: str, lead: str = "") -> str:

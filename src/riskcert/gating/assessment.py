@@ -31,12 +31,13 @@ class Assessment:
     def __init__(self, policy: Policy, guard: GuardLimits | None = None) -> None:
         self.policy, self.levels, self.guard = policy, policy.levels, guard
         self.rows: dict[Scope, int] = {}
+        self.events = 0
         self.units: dict[Scope, int] = {}
         self.updates: dict[Update, None] = {}
         self.slices: list[tuple[str, str]] = []
         self.sliced: set[Update] = set()
         self._harmed: set[tuple[Ray, Scope]] = set()
-        self._summaries: dict[tuple[Scope, Update, int], Any] = {}
+        self.summaries: dict[tuple[Scope, Update, int], Any] = {}
         self._evidence: dict[tuple[Scope, Choice, int], Evidence] = {}
 
     def record(self, measured: Measured) -> None:
@@ -45,9 +46,10 @@ class Assessment:
             raise InputError("The holdout changed while it was being read.", "Run the gate again.")
         self.guard = self.guard or measured.guard
         self.rows |= measured.rows
+        self.events = measured.events
         self.units |= measured.units
         self.slices = sorted(filter(None, self.rows), key=natural_order)
-        self._summaries |= measured.summaries
+        self.summaries |= measured.summaries
         self.updates |= {update: None for _, update, _ in measured.summaries}
         self.sliced |= {update for scope, update, _ in measured.summaries if scope}
 
@@ -77,7 +79,7 @@ class Assessment:
             criteria = self.policy.criteria
             mixture = self.mixture(choice, 1 if scope and not index else self.tests(index))
             metric = self.policy.metrics[criteria[index].metric]
-            summary = self._summaries[scope, choice.update, index]
+            summary = self.summaries[scope, choice.update, index]
             self._evidence[key] = metric.evidence(summary, criteria[index], mixture)
         return self._evidence[key]
 

@@ -13,6 +13,7 @@ from riskcert.core.decision import CandidateBounds, SliceBounds
 from riskcert.core.deferred import Deferred
 from riskcert.core.errors import InputError
 from riskcert.core.updates import STEPS, Choice, Ray, Update
+from riskcert.core.verdict import ScoreCurves
 from riskcert.core.winner import pick_winner
 from riskcert.data.units import Scope
 from riskcert.gating.assessment import Assessment
@@ -20,8 +21,10 @@ from riskcert.gating.decision import BlendBand, GateDecision
 from riskcert.gating.models import output_methods
 from riskcert.gating.policy import Policy
 from riskcert.gating.release import Guard, Release
-from riskcert.metrics.base import Evidence
+from riskcert.metrics.base import Evidence, Metric
+from riskcert.metrics.held_rows import HeldRows
 from riskcert.metrics.mean import MeanMetric
+from riskcert.metrics.score_curves import score_curves
 from riskcert.metrics.setup import Mixture
 from riskcert.report import advice, phrases
 from riskcert.report.assumptions import assumptions, quantity
@@ -41,10 +44,13 @@ def concluded(
     rays: dict[str | None, Ray] = {name: v.ray for name, v in zip(names, vertices, strict=True)}
     rays |= {None: choice.update.ray} if policy.settings.blend else {}
     candidates: Mapping[str, CandidateBounds] = Deferred(
-        {name: partial(_candidate, assessment, v) for name, v in zip(names, vertices, strict=True)}
+        lambda: {
+            name: partial(_candidate, assessment, v)
+            for name, v in zip(names, vertices, strict=True)
+        }
     )
     bands: Mapping[str | None, BlendBand] = Deferred(
-        {name: partial(_band, assessment, ray, choice) for name, ray in rays.items()}
+        lambda: {name: partial(_band, assessment, ray, choice) for name, ray in rays.items()}
     )
     if len(assessment.updates) == 1:  # These bounds are known already.
         candidates, bands = dict(candidates), dict(bands)
@@ -74,14 +80,10 @@ def concluded(
         incumbent_risk=main.incumbent,
         fallback_share=main.fallback_share if mixture.limits else None,
         rows_needed=rows_needed,
-        estimates={
-            (metric := policy.metrics[each.metric]).title: (
-                metric.sign * (evidence := assessment.evidence(choice, index)).incumbent,
-                metric.sign * (evidence.incumbent + evidence.estimate),
-            )
-            for index, each in criteria
-            if not each.binds and assessment.evidence(choice, index).defined
-        },
+        estimates=Deferred(partial(_estimates, assessment, choice)),
+        curves=Deferred(partial(_curves, assessment, choice)),
+        incumbent_name=policy.columns.incumbent,
+        events=assessment.events if policy.has_two_classes else None,
         notes=(
             *map(advice.same_predictions, filter(equal.__contains__, names)),
             *(() if released else _advice(assessment, choice, math.isfinite(rows_needed))),
@@ -132,6 +134,7 @@ def _result(assessment: Assessment, choice: Choice, index: int) -> CriterionResu
         return CriterionResult(
             metric=criterion.metric,
             title=metric.title,
+            method=metric.method,
             higher_is_better=metric.higher_is_better,
             demand=demand_of(policy, criterion),
             is_requirement=bool(criterion.text),
@@ -155,6 +158,37 @@ def _result(assessment: Assessment, choice: Choice, index: int) -> CriterionResu
     return replace(weakest, slices=tuple(results), left_out=max(r.left_out for r in results))
 
 
+def _estimates(
+    assessment: Assessment, choice: Choice
+) -> dict[str, Callable[[], tuple[float, float]]]:
+    """The two models' values of each metric that is only shown."""
+
+    def values(metric: Metric, evidence: Evidence) -> tuple[float, float]:
+        old = evidence.incumbent
+        return metric.sign * old, metric.sign * (old + evidence.estimate)
+
+    found = {}
+    for index, criterion in enumerate(assessment.policy.criteria):
+        metric = assessment.policy.metrics[criterion.metric]
+        if not criterion.binds and (evidence := assessment.evidence(choice, index)).defined:
+            found[metric.title] = partial(values, metric, evidence)
+    return dict(found)
+
+
+def _curves(assessment: Assessment, choice: Choice) -> dict[str, Callable[[], ScoreCurves]]:
+    """The curves of the two models' scores, if some metric has kept them."""
+    policy, mixture = assessment.policy, assessment.mixture(choice)
+    for index in range(len(policy.criteria)) if policy.has_two_classes else ():
+        rows = assessment.summaries.get((None, choice.update, index))
+        if isinstance(rows, HeldRows) and rows.has_classes(2):
+            update = phrases.describe(release_of(policy, mixture).weights)
+            return {
+                f"{policy.columns.incumbent} (served today)": partial(score_curves, rows, None),
+                update: partial(score_curves, rows, mixture),
+            }
+    return {}
+
+
 def _slice(assessment: Assessment, choice: Choice, scope: tuple[str, str]) -> SliceBounds:
     evidence, level = assessment.evidence(choice, 0, scope), assessment.slice_level(choice)
     judge, lower, upper = assessment.judge_of(scope), -math.inf, math.inf
@@ -172,6 +206,7 @@ def _slice(assessment: Assessment, choice: Choice, scope: tuple[str, str]) -> Sl
         estimate=evidence.estimate,
         lower=lower,
         upper=upper,
+        incumbent_risk=evidence.incumbent,
         meets_margin=None if judge is None else assessment.meets(choice, judge, scope),
         looks_worse=judge is None and assessment.looks_worse(choice, scope),
     )

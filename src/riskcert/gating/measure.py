@@ -45,13 +45,15 @@ class GuardLimits:
 class Measured:
     """`summaries` are by scope, update and the criterion's place in the policy.
 
-    `rows` and `units` count them in each scope. `guard` is None if its limits were known before.
+    `rows` and `units` count them in each scope, and `events` the positive rows of two classes.
+    `guard` is None if its limits were known before.
     """
 
     rows: Mapping[Scope, int]
     units: Mapping[Scope, int]
     guard: GuardLimits | None
     summaries: Mapping[tuple[Scope, Update, int], Any]
+    events: int = 0
 
     def __add__(self, other: "Measured") -> "Measured":
         rows = _added(self.rows, other.rows)
@@ -61,6 +63,7 @@ class Measured:
             _added(self.units, other.units),
             self.guard and other.guard and self.guard + other.guard,
             _added(self.summaries, other.summaries),
+            self.events + other.events,
         )
 
 
@@ -110,6 +113,7 @@ class Measure:
             {u.scope: counts[u.scope] if u.sizes is None else u.sizes.size for u in scopes},
             None if self.limits else GuardLimits.of(predictions),
             summaries,
+            int(np.count_nonzero(rows.y == 1)) if policy.has_two_classes else 0,
         )
 
     def summarize(

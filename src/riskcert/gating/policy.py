@@ -88,9 +88,10 @@ class Policy:
         return policy
 
     def with_companion(self) -> "Policy":
-        """The policy that also shows the AUC, if it has a loss on two classes' probabilities."""
+        """The policy that also shows the AUC, beside a threshold or a loss on probabilities."""
         metrics, companion = self.metrics.values(), CompanionAuc()
         wanted = any(isinstance(m, MeanLoss) and m.needs.probabilities for m in metrics)
+        wanted = wanted or bool(self.setup.thresholds)
         possible = self.setup.class_count == 2 and self.setup.features <= companion.supports
         possible = possible and not self.setup.reading.ties
         if not (wanted and possible) or any(metric.name == companion.name for metric in metrics):
@@ -103,6 +104,10 @@ class Policy:
     def main(self) -> Metric:
         """The metric that ranks the updates."""
         return self.metrics[self.criteria[0].metric]
+
+    @property
+    def has_two_classes(self) -> bool:
+        return len(self.setup.reading.classes or ()) == 2
 
     @property
     def needs(self) -> Needs:

@@ -18,6 +18,7 @@ class Auc(CertifiedRankMetric):
     names: ClassVar[tuple[str, ...]] = ("auc", "roc_auc")
     symmetric = True
     name, title = "auc", "AUC"
+    method = "a bound by betting on pairs of a positive and a negative, averaged over all pairings."
     shown_with = ("ks", "average_precision")
 
     def ranked(self, rows: HeldRows, update: Weights) -> AucSample:

@@ -48,6 +48,8 @@ class Metric(ABC):
         Its direction.
     supports : set of str
         What it may be combined with. Anything else is refused before a row is read.
+    method : str
+        The bound behind its proof, in a sentence for a report.
     convex : bool
         Whether each row's risk is convex in the prediction, which makes blends cheaper to prove.
     loss : Loss or None
@@ -70,6 +72,7 @@ class Metric(ABC):
     title: str
     higher_is_better: bool = False
     supports: frozenset[Feature] = frozenset({"blend", "groups", "weights", "slices"})
+    method: str = ""
     convex: bool = False
     loss: Loss | None = None
     certified_by: str | None = None

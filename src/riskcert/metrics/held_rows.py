@@ -17,7 +17,7 @@ from riskcert.data.needs import Needs
 from riskcert.data.rows import Rows
 from riskcert.data.units import Units
 from riskcert.metrics.base import Evidence, Metric
-from riskcert.metrics.predictions import Predictions, Weights, mix
+from riskcert.metrics.predictions import Predictions, Weights, guarded_change, mix
 from riskcert.metrics.setup import Mixture
 
 T = TypeVar("T")
@@ -41,9 +41,11 @@ class HeldChunk:
     worked_out: dict[Hashable, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, rows: Rows, units: Units, copied: bool) -> "HeldChunk":
+    def of(cls, rows: Rows, units: Units) -> "HeldChunk":
+        """Copies, since some figures are found on demand, when the caller may have moved on."""
+
         def own(values: NDArray[Any]) -> NDArray[Any]:
-            return np.array(values[units.rows], copy=copied or None)
+            return np.array(values[units.rows])
 
         scores = [own(values) for values in (rows.incumbent, *rows.candidates)]
         weights = None if rows.weights is None else own(rows.weights)
@@ -84,6 +86,20 @@ class HeldRows:
         """The same, but of two classes only the positive one's."""
         values = self.predictions(update)
         return values[:, 1] if values.shape[1:] == (2,) else values
+
+    def served_scores(self, update: Mixture | None) -> Floats:
+        """The scores of what an update serves behind its guard, or for None the incumbent's."""
+        if update is None:
+            return self.scores()
+        setup, served = self.metric.setup, self.scores(update.weights)
+        for index, limit in update.limits.items():
+            assert setup.guard
+            models = self.predictions(), self.predictions({index: 1.0})
+            weights = self.weights(pooled=True) if setup.guards_weights else None
+            change = guarded_change(setup.guard, *models, setup.guard_targets, weights)
+            inside = change <= limit if update.closed else change < limit
+            served = np.where(inside, served, self.scores())
+        return served
 
     def groups(self) -> Ints | None:
         """Each row's group, numbered from 0 across the chunks."""
@@ -138,10 +154,8 @@ class RankMetric(Metric):
         criterion: Criterion,
         scopes: Sequence[Units],
     ) -> list[HeldRows]:
-        # Some bounds are found on demand, when the caller may have reused the arrays.
-        copied = self.certified_by is None
-        hold = partial(HeldChunk.of, predictions.rows, copied=copied)
-        chunks = [predictions.shared((HeldChunk, copied, s), partial(hold, s)) for s in scopes]
+        hold = partial(HeldChunk.of, predictions.rows)
+        chunks = [predictions.shared((HeldChunk, s), partial(hold, s)) for s in scopes]
         return [HeldRows(self, 0, ()) + HeldRows(self, len(each.y), (each,)) for each in chunks]
 
 

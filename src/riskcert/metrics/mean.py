@@ -58,6 +58,9 @@ class MeanMetric(Metric):
     """
 
     supports = Metric.supports | {"guard", "strata", "watch"}
+    method = (
+        "Gaffke's bound on the mean of the paired differences, or with strata a bound by betting."
+    )
     value_range: Interval = REAL_LINE
     of_some_rows: bool = False
     of_whole_groups: bool = False

@@ -15,6 +15,7 @@ class RecallAtFpr(CertifiedRankMetric):
     """
 
     names = ("recall@fpr:RATE",)
+    method = "paired tests that must pass at every pair of thresholds that the sample leaves open."
     supports = frozenset({"blend", "slices"})
     budget: ClassVar[bool] = False
 

@@ -134,6 +134,7 @@ class FBeta(RatioMetric):
     """F-beta of the positive class, in which recall counts beta times as much as precision."""
 
     names = ("precision", "f1", "fBETA", "fbeta:BETA")
+    method = "a paired test of a mean, which must pass at every plausible value for the incumbent."
 
     def __init__(self, beta: float) -> None:
         if not 0 <= beta <= 1e3:
@@ -164,6 +165,7 @@ class FBeta(RatioMetric):
 class MacroFBeta(RatioMetric):
     """The average over the classes of F-beta, with each class in turn as the positive one."""
 
+    method = "paired tests of each class's ratio, combined over the classes."
     names = (
         *("macro_precision", "macro_f1", "macro_fBETA", "macro_fbeta:BETA"),
         *("precision_macro", "f1_macro"),
@@ -186,6 +188,7 @@ class MacroFBeta(RatioMetric):
 class BalancedAccuracy(RatioMetric):
     """The average over the classes of the recall."""
 
+    method = "a bound by betting on the paired differences, with the classes weighing equally."
     names = ("balanced_accuracy", "macro_recall", "recall_macro")
     name, title, truth_share = "balanced_accuracy", "balanced accuracy", 1.0
 

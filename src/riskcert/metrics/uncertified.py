@@ -11,7 +11,7 @@ from riskcert.core.types import Bools, Floats
 from riskcert.data.needs import UNIT, Needs
 from riskcert.metrics.base import Evidence, Metric
 from riskcert.metrics.held_rows import MOST_SCORES, HeldRows, RankMetric
-from riskcert.metrics.predictions import Weights, guarded_change
+from riskcert.metrics.predictions import Weights
 from riskcert.metrics.setup import Mixture
 
 MOST_COMPANION_ROWS = 1_000_000
@@ -159,13 +159,7 @@ class CompanionAuc(RankMetric):
     def evidence(self, summary: HeldRows, criterion: Criterion, update: Mixture) -> Evidence:
         if not summary.has_classes(2):
             return EstimateOnly(criterion, math.nan, math.nan)
-        setup, old, new = self.setup, summary.scores(), summary.scores(update.weights)
-        for index, limit in update.limits.items():
-            assert setup.guard
-            models = summary.predictions(), summary.predictions({index: 1.0})
-            weights = summary.weights(pooled=True) if setup.guards_weights else None
-            change = guarded_change(setup.guard, *models, setup.guard_targets, weights)
-            new = np.where(change <= limit if update.closed else change < limit, new, old)
+        setup, old, new = self.setup, summary.served_scores(None), summary.served_scores(update)
         positive, weights = summary.y == 1, summary.weights(setup.pooled)
         curves = (RocPoints.of(positive, scores, weights) for scores in (old, new))
         risks = (float((each.weights * each.false_rates).sum()) / 2 - 1 for each in curves)

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from riskcert.core.decision import ComparisonDecision
 from riskcert.core.verdict import Verdict
-from riskcert.report.listings import listings
+from riskcert.report.listings import listings, worst_first
+from riskcert.report.method import facts, method
 from riskcert.report.phrases import (
     capitalized,
     confidence,
@@ -31,7 +32,13 @@ def verdict(decision: ComparisonDecision, serving: str) -> Verdict:
         headline = "RETAIN the incumbent"
         findings = _retained(decision)
     findings += [*decision.notes, *slice_rule(decision)]
-    return Verdict(headline, findings, listings(decision), decision.assumptions)
+    return with_details(decision, headline, findings)
+
+
+def with_details(decision: ComparisonDecision, headline: str, findings: Sequence[str]) -> Verdict:
+    """A verdict with the decision's tables and assumptions, and all that a report adds."""
+    details = facts(decision), method(decision), decision.curves
+    return Verdict(headline, findings, listings(decision), decision.assumptions, *details)
 
 
 def released_update(decision: ComparisonDecision) -> str:
@@ -65,6 +72,7 @@ def measured(decision: ComparisonDecision) -> list[str]:
 def proved(decision: ComparisonDecision, basis: str) -> list[str]:
     """What a release proves."""
     results, upper = decision.criteria, decision.upper
+    size = proved_size(upper, decision.higher_is_better)
     trimmed = any(result.left_out for result in results)
     where = "the rest of the population" if trimmed else "the population"
     demand = results[0].demand if results else "better"
@@ -72,11 +80,11 @@ def proved(decision: ComparisonDecision, basis: str) -> list[str]:
         count = "its criterion" if len(results) == 1 else f"all {len(results)} criteria"
         findings = [f"On {where} it is proved to meet {count}, {basis}."]
         if upper < 0:
-            findings.append(f"Its {decision.quantity} is proved {proved_size(upper)}.")
+            findings.append(f"Its {decision.quantity} is proved {size}.")
         return findings
     if results and results[0].is_relative:
         return [f"Its {decision.quantity} on {where} is proved {demand}, {basis}."]
-    findings = [f"Its {decision.quantity} on {where} is proved {proved_size(upper)}, {basis}."]
+    findings = [f"Its {decision.quantity} on {where} is proved {size}, {basis}."]
     return findings + [f"That meets the demand that it be {demand}."] * (demand != "better")
 
 
@@ -174,9 +182,15 @@ def figure(decision: ComparisonDecision, band: Mapping[str, Any] | None = None) 
         lines: Sequence[Any] = [band[name] for name in ("weights", "lower", "estimate", "upper")]
         curve = BandCurve.of(describe(band["toward"]), lines, marked)
     return draw_gate(
-        [Whisker(name, b.lower, b.estimate, b.upper) for name, b in decision.candidates.items()],
+        [
+            Whisker(name, b.lower, b.estimate, b.upper, b.proved)
+            for name, b in decision.candidates.items()
+        ],
         curve,
-        [Whisker(f"{s.column} = {s.value}", s.lower, s.estimate, s.upper) for s in decision.slices],
+        [
+            Whisker(f"{s.column} = {s.value}", s.lower, s.estimate, s.upper, bool(s.meets_margin))
+            for s in worst_first(decision.slices)
+        ],
         threshold=-decision.margin if math.isfinite(decision.margin) else 0.0,
         quantity=decision.quantity,
         higher_is_better=decision.higher_is_better,

@@ -4,6 +4,8 @@ import base64
 import io
 import os
 import warnings
+from collections.abc import Sequence
+from datetime import UTC, datetime
 from importlib.resources import files
 from typing import TYPE_CHECKING, Protocol
 
@@ -33,9 +35,16 @@ def figure_of(decision: Reportable) -> "Figure | None":
 
 
 def write_page(
-    verdict: Verdict, figure: "Figure | None", path: str | os.PathLike[str], source: str = ""
+    verdict: Verdict,
+    figure: "Figure | None",
+    path: str | os.PathLike[str],
+    source: str = "",
+    facts: Sequence[tuple[str, str]] = (),
 ) -> None:
+    """`source` names the rows, and `facts` are any others that identify the run."""
     from jinja2 import Environment, StrictUndefined
+
+    from riskcert.report.plots.classifier import draw_curves
 
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.filters["printable"] = printable
@@ -43,7 +52,13 @@ def write_page(
     page = template.render(
         verdict=verdict,
         picture=figure and _picture(figure),
-        source=source,
+        curves=verdict.curves and _picture(draw_curves(verdict.curves)),
+        facts=[
+            ("Date", f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"),
+            *verdict.facts,
+            *[("Data", source)] * bool(source),
+            *facts,
+        ],
         version=riskcert.__version__,
     )
     with atomic_write(path) as file:

@@ -1,13 +1,14 @@
 """The tables of a decision among candidates. Each shows a metric in its own direction."""
 
 import math
+from collections.abc import Sequence
 
 from riskcert.core.criterion import CriterionResult
 from riskcert.core.decision import CandidateBounds, ComparisonDecision, SliceBounds
 from riskcert.core.verdict import Listing
 from riskcert.report.phrases import change_text, describe, interval_cells, value_cells
 
-_BOUNDS = ["change", "lower", "upper", "finding"]
+_BOUNDS = ["incumbent", "update", "change", "lower", "upper", "finding"]
 
 
 def listings(decision: ComparisonDecision) -> list[Listing]:
@@ -34,6 +35,14 @@ def listings(decision: ComparisonDecision) -> list[Listing]:
     return found
 
 
+def worst_first(slices: Sequence[SliceBounds]) -> list[SliceBounds]:
+    return sorted(slices, key=lambda each: (not each.blocks, -_known(each.estimate)))
+
+
+def _known(change: float) -> float:
+    return 0.0 if math.isnan(change) else change
+
+
 def _update(decision: ComparisonDecision) -> str:
     return describe(decision.considered)
 
@@ -51,17 +60,22 @@ def _criteria(decision: ComparisonDecision) -> Listing:
         name = result.demand if result.is_requirement else f"{result.title}: {result.demand}"
         if result.slices:
             rows.append([name, *[""] * 5, "met" if result.met else "not proved"])
-            rows += [row(f"  {each.slice} ({each.n:,} rows)", each) for each in result.slices]
+            sign = 1 if result.higher_is_better else -1
+            ordered = sorted(result.slices, key=lambda r: (r.met, sign * _known(r.change)))
+            rows += [row(f"  {each.slice} ({each.n:,} rows)", each) for each in ordered]
         else:
             rows.append(row(name, result))
     title = f"Criteria for {_update(decision)} (each bound on a change holds by itself)"
-    return Listing(title, ["criterion", "incumbent", "update", *_BOUNDS], rows)
+    return Listing(title, ["criterion", *_BOUNDS], rows)
 
 
 def _cells(decision: ComparisonDecision, bounds: CandidateBounds | SliceBounds) -> list[str]:
-    if decision.higher_is_better:
-        return interval_cells(0.0 - bounds.estimate, -bounds.upper, -bounds.lower)
-    return interval_cells(bounds.estimate, bounds.lower, bounds.upper)
+    """The two models' values, the change and its bounds."""
+    old = bounds.incumbent_risk if isinstance(bounds, SliceBounds) else decision.incumbent_risk
+    sign = -1 if decision.higher_is_better else 1
+    ends = (bounds.lower, bounds.upper)[::sign]
+    values = value_cells(sign * old, sign * (old + bounds.estimate))
+    return [*values, *interval_cells(sign * bounds.estimate, *(sign * end for end in ends))]
 
 
 def _change_in(decision: ComparisonDecision) -> str:
@@ -98,7 +112,7 @@ def _slices(decision: ComparisonDecision) -> Listing:
 
     rows = [
         [f"{each.column} = {each.value}", f"{each.n:,}", *_cells(decision, each), finding(each)]
-        for each in decision.slices
+        for each in worst_first(decision.slices)
     ]
-    title = f"Slices under {_update(decision)}: change {_change_in(decision)}"
+    title = f"Slices under {_update(decision)}, worst first: change {_change_in(decision)}"
     return Listing(title, ["slice", "rows", *_BOUNDS], rows)

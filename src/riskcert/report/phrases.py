@@ -70,10 +70,11 @@ def demand(margin: float, relative: float | None = None) -> str:
     return f"better by at least {size}" if (relative or margin) > 0 else f"at most {size} worse"
 
 
-def proved_size(upper: float) -> str:
+def proved_size(upper: float, higher_is_better: bool = False) -> str:
     """What an upper bound on the change in risk says."""
     if upper < 0:
-        return f"better than the incumbent's by at least {bound_text(-upper, False, '')}"
+        side = "higher" if higher_is_better else "lower"
+        return f"{side} than the incumbent's by at least {bound_text(-upper, False, '')}"
     if upper == 0:
         return "no worse than the incumbent's"
     return f"at most {bound_text(upper, True, '')} worse than the incumbent's"

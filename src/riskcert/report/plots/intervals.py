@@ -15,10 +15,13 @@ MOST_WHISKERS = 80
 
 
 class Whisker(NamedTuple):
+    """Unless `proved` says otherwise, an interval is shown as proved if it clears the threshold."""
+
     name: str
     lower: float
     estimate: float
     upper: float
+    proved: bool | None = None
 
 
 class BandCurve(NamedTuple):
@@ -58,7 +61,7 @@ def draw_gate(
         panels.pop(0).set_ylabel(change)
     for axes, (title, whiskers) in zip(panels, lists, strict=True):
         defined = [each for each in whiskers if not np.isnan(each.estimate)]
-        _draw_whiskers(axes, title, defined, threshold, sign)
+        _draw_whiskers(axes, title, defined, threshold if whiskers is candidates else 0.0, sign)
         axes.set_xlabel(f"{change} ({'positive' if higher_is_better else 'negative'} is better)")
     return figure
 
@@ -91,7 +94,7 @@ def _draw_whiskers(
         # What is proved goes to the ends, or noisy small slices would crowd it out.
         ranked = sorted(whiskers, key=lambda w: (w.lower > 0, w.upper > threshold, w.estimate))
         whiskers = ranked[: MOST_WHISKERS // 2] + ranked[-MOST_WHISKERS // 2 :]
-    names, *columns = zip(*whiskers, strict=True)
+    names, *columns, stated = zip(*whiskers, strict=True)
     lower, estimate, upper = bounds = np.array(columns)
     # A few very wide intervals, such as those of tiny slices, run off the edge.
     widths = (upper - lower)[np.isfinite(upper - lower)]
@@ -99,7 +102,8 @@ def _draw_whiskers(
     seen = np.append(np.clip(bounds, estimate - span, estimate + span), [0.0, threshold])
     pad = 0.04 * float(np.ptp(seen)) or 1.0
     left, right = seen.min() - pad, seen.max() + pad
-    colours = np.where(upper <= threshold, BETTER, np.where(lower > 0, WORSE, NEUTRAL)).tolist()
+    proved = np.where([each is None for each in stated], upper <= threshold, np.array(stated, bool))
+    colours = np.where(proved, BETTER, np.where(lower > 0, WORSE, NEUTRAL)).tolist()
     places = np.arange(len(names))
     ends = sign * np.maximum(lower, left), sign * np.minimum(upper, right)
     axes.hlines(places, *ends, colors=colours, lw=3)
