@@ -114,6 +114,8 @@ def test_the_name_of_a_file_can_name_the_model():
     files = [saved(LONG.filter(llm=llm).drop("llm"), f"{llm}.csv") for llm in "ab"]
     table = open_table(files, ["a", "b"], **AS_LONG | {"model": "file"})
     assert numbers(table, "b") == WIDE["b"].to_list()
+    apart = open_table(files, ["a", "b"], id_column="subject+item", value="value")
+    assert apart.fingerprint(["a", "b"]) == table.fingerprint(["a", "b"])
     assert model_names(files, model="file") == model_names(files) == ["a", "b"]
 
 

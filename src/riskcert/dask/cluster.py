@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from riskcert.core.errors import InputError
@@ -34,23 +35,45 @@ def on_scheduler(table: "FileTable", address: str) -> Iterator["FileTable"]:
     Workers get the pieces that threads would get, and their summaries are merged in the same
     order, so the result is the same to the last bit. They need this version of riskcert, and the
     files at the same paths.
+
+    Parameters
+    ----------
+    table : FileTable
+        A table from `riskcert.io.tables.open_table`.
+    address : str
+        A scheduler's address, such as "tcp://scheduler:8786", or "local".
+
+    Yields
+    ------
+    FileTable
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from riskcert.io.tables import open_table
+    >>> path = pathlib.Path(tempfile.mkdtemp(), "holdout.csv")
+    >>> _ = path.write_text("y\\n1\\n0\\n")
+    >>> table = open_table([str(path)], ["y"])
+    >>> with on_scheduler(table, "local") as remote:
+    ...     remote.fingerprint(["y"]) == table.fingerprint(["y"])
+    True
     """
     try:
         import distributed
     except ImportError:
         raise InputError(
-            "A scheduler needs Dask. Install riskcert with its `dask` extra."
+            "A scheduler needs Dask.", "Install riskcert with its `dask` extra."
         ) from None
     if not address.strip():
-        raise InputError("The scheduler's address is empty. Give tcp://HOST:PORT, or 'local'.")
+        raise InputError("The scheduler's address is empty.", "Give tcp://HOST:PORT, or 'local'.")
     with ExitStack() as stack:
         place = stack.enter_context(local_cluster(WORKERS)) if address == "local" else address
         try:
             client = distributed.Client(place, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise InputError(
-                f"Cannot reach a Dask scheduler at {address} ({error}). Check the address, which "
-                f"looks like tcp://HOST:8786, or use 'local'."
+                f"Cannot reach a Dask scheduler at {address} ({error}).",
+                "Check the address, which looks like tcp://HOST:8786, or use 'local'.",
             ) from None
         stack.enter_context(client)
         _check_workers(client, address, table)
@@ -96,17 +119,18 @@ def _check_workers(client: Any, address: str, table: "FileTable") -> None:
 
     _await_workers(client, address)
     shared = [source for source in table.sources if not source.small]
-    paths = [str(path.absolute()) for source in shared for path in source.listing.paths]
+    files = {path for source in shared for path in source.listing.paths if path != Path("-")}
+    paths = sorted(str(path.absolute()) for path in files)
     for worker, found in client.run(inspect, paths, on_error="ignore").items():
         if found[0] != __version__:
             raise InputError(
-                f"Worker {worker} has {f'riskcert {found[0]}' if found[0] else 'no riskcert'}. "
-                f"Install riskcert {__version__} on every worker."
+                f"Worker {worker} has {f'riskcert {found[0]}' if found[0] else 'no riskcert'}.",
+                f"Install riskcert {__version__} on every worker.",
             )
         if found[1]:
             raise InputError(
-                f"Worker {worker} cannot see {found[1][0]}. Put the files in a folder that every "
-                f"worker has at the same path."
+                f"Worker {worker} cannot see {found[1][0]}.",
+                "Put the files in a folder that every worker has at the same path.",
             )
 
 
@@ -115,8 +139,8 @@ def _await_workers(client: Any, address: str) -> None:
         client.wait_for_workers(1, timeout=WORKER_SECONDS)
     except TimeoutError:
         raise InputError(
-            f"The Dask scheduler at {address} has had no workers for {WORKER_SECONDS} seconds. "
-            f"Start some with 'dask worker'."
+            f"The Dask scheduler at {address} has had no workers for {WORKER_SECONDS} seconds.",
+            "Start some with 'dask worker'.",
         ) from None
 
 
@@ -159,8 +183,8 @@ def _result(client: Any, address: str, future: Any) -> Any:
             _await_workers(client, address)
         except (CancelledError, KilledWorker) as error:
             raise InputError(
-                f"The Dask cluster at {address} could not finish ({error}). See its logs, give "
-                f"its workers more memory, or run without a scheduler."
+                f"The Dask cluster at {address} could not finish ({error}).",
+                "See its logs, give its workers more memory, or run without a scheduler.",
             ) from None
         else:
             if isinstance(result, InputError):

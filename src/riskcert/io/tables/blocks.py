@@ -9,9 +9,9 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -123,16 +123,26 @@ def _read(origin: Path | Store | bytes, start: int, size: int) -> bytes:
 
 
 def _unpacked(path: Path) -> Path | Store:
-    if path.suffix.lower() not in UNPACKERS and path != STANDARD_INPUT and path.is_file():
+    if path == STANDARD_INPUT:
+        return _piped(sys.stdin.buffer)
+    if path.suffix.lower() not in UNPACKERS and path.is_file():
         return path.absolute()
-    copy, opener = Store(), UNPACKERS.get(path.suffix.lower(), open)
     try:
-        with sys.stdin.buffer if path == STANDARD_INPUT else opener(path, "rb") as file:
-            for data in iter(partial(file.read, BLOCK_BYTES), b""):
-                copy.append(data)
+        with UNPACKERS.get(path.suffix.lower(), open)(path, "rb") as file:
+            return _copied(file)
     except (EOFError, zlib.error, lzma.LZMAError) as error:
         raise InputError(f"Cannot unpack {path}: {error}.", "Export it again.") from None
+
+
+def _copied(file: BinaryIO) -> Store:
+    copy = Store()
+    for data in iter(partial(file.read, BLOCK_BYTES), b""):
+        copy.append(data)
     return copy
+
+
+_piped = lru_cache(maxsize=1)(_copied)
+"""Standard input can be read only once, and may be opened twice."""
 
 
 def _as_utf8(path: Path, origin: Path | Store) -> Path | Store:

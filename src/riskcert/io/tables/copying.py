@@ -11,7 +11,8 @@ from riskcert.io.tables import notation
 from riskcert.io.tables.base import PLACE, Piece, Schema
 from riskcert.io.tables.columns import Column
 from riskcert.io.tables.names import Header, fold
-from riskcert.io.tables.source import FilePiece, Source
+from riskcert.io.tables.source import FILE_STRIDE, Source
+from riskcert.io.tables.pieces import FilePiece
 from riskcert.io.tables.table import FileTable
 
 Retype = Callable[[pl.Series], pl.Series]
@@ -41,7 +42,7 @@ def first_source(table: FileTable, as_text: bool) -> tuple[list[str], Iterator[p
                 names[known] = name
             else:
                 constants[known] = partition[name]
-        pieces += [FilePiece(piece, names, constants, number) for piece in stored]
+        pieces += [FilePiece(piece, names, constants, number * FILE_STRIDE) for piece in stored]
     retypes: dict[str, Retype] = {n: partial(pl.Series.cast, dtype=t) for n, t in schema.items()}
     if source.files[0].separator:
         retypes |= _retypes(source, pieces, list(schema), as_text)

@@ -62,6 +62,7 @@ def open_table(
     model, value : str, optional
         For a long table, the column that names each row's model and the one that holds its
         prediction or score. The models are then among `columns`, and the sources are stacked.
+        With one source for each model, `value` alone names the column to take from each.
     where : mapping of str to sequence of str, optional
         Use only the rows that have one of the given values in each of these columns.
     scores : bool
@@ -93,7 +94,7 @@ def open_table(
     _check_layout(sources, names, id_column, by_position, model, value)
     alone = len(sources) == 1 and model is None and group is None  # Nothing else needs memory.
     report, store = progress or (lambda stage, done, total: None), Store(shares=8 if alone else 1)
-    opened, later = _opened(sources, [*names, *filter(None, [value])], model, where or {})
+    opened, later = _opened(sources, names, model, value, where or {})
     names, whole = list(dict.fromkeys([*names, *later])), opened[0]
     if model is not None and value is not None:
         opened = long.by_model(
@@ -158,7 +159,7 @@ def model_names(
     >>> model_names([str(path)])
     ['a', 'b']
     """
-    opened = _opened(sources, claimed, model, where or {})[0]
+    opened = _opened(sources, claimed, model, None, where or {})[0]
     if model is not None:
         return long.values_of(opened[0], model)
     if len(opened) > 1:
@@ -183,7 +184,7 @@ def _check_layout(
 ) -> None:
     if not sources or not names:
         raise InputError("Name a file to read, and at least one of its columns.")
-    if (model is None) != (value is None):
+    if (model is None) != (value is None) and (value is None or len(sources) == 1):
         raise InputError(
             "A long table needs both --model and --value.",
             "Give --model the column that names the models, and --value the one with their "
@@ -202,12 +203,13 @@ def _check_layout(
 
 
 def _opened(
-    sources: Sequence[str], names: Sequence[str], model: str | None, where: Where
+    sources: Sequence[str], names: Sequence[str], model: str | None, value: str | None, where: Where
 ) -> tuple[list[Source], Where]:
     """The sources, and the conditions that wait for the join because some lack their column."""
     listings = [list_files(str(source)) for source in sources]
+    listings = [replace(listing, column=listing.column or value) for listing in listings]
     listings = listings if model is None else [stacked(listings)]
-    wanted = [*names, *where, *filter(None, [model])]
+    wanted = [*names, *where, *filter(None, [model, value])]
     wanted += [part for name in names for part, _ in key_parts(name) if part != name]
     opened = [Source(listing, number, wanted) for number, listing in enumerate(listings)]
     later = {}

@@ -20,6 +20,7 @@ from riskcert.io.tables.nested import Steps, Unnested, fields
 from riskcert.io.tables.notation import Notation, Survey
 from riskcert.io.tables.parquet import ParquetPiece, open_parquet
 from riskcert.io.tables.paths import FileList
+from riskcert.io.tables.pieces import FilePiece, SourcePiece, stated_rows, zone_of
 from riskcert.io.tables.store import Store, narrowed
 
 SMALL_CELLS = 1 << 22
@@ -42,67 +43,6 @@ class Places:
 
     def locator(self, piece: Piece) -> Callable[[int], str]:
         return lambda row: self.describe(piece.read([self.key])[self.key][row])
-
-
-@dataclass(frozen=True)
-class FilePiece:
-    """A piece of one file, under the keys of its source. Other keys are the file's constants.
-
-    It holds the rows that have one of the values in `where` for each key there. Times are given in
-    `zones`, so that an instant is one label in every file of the source.
-    """
-
-    piece: Piece
-    names: Mapping[str, str]
-    constants: Mapping[str, str | None] = field(default_factory=dict)
-    file: int = 0
-    zones: Mapping[str, str] = field(default_factory=dict)
-    where: Mapping[str, Sequence[str]] = field(default_factory=dict)
-
-    def read(self, columns: Sequence[str]) -> pl.DataFrame:
-        keys = dict.fromkeys([*columns, *self.where])
-        stored = dict.fromkeys(self.names[key] for key in keys if key in self.names)
-        frame, cells = self.piece.read(list(stored) or [PLACE]), {}
-        for key in keys:
-            if key not in self.names:
-                constant = pl.Series([self.constants.get(key)], dtype=pl.String)
-                cells[key] = constant.new_from_index(0, len(frame))
-            elif self.names[key] == PLACE and self.file:
-                cells[key] = frame[PLACE] + self.file * FILE_STRIDE
-            else:
-                cells[key] = frame[self.names[key]]
-                if key in self.zones and _zone(cells[key].dtype):
-                    cells[key] = cells[key].dt.convert_time_zone(self.zones[key])
-        return chosen(matching(pl.DataFrame(cells), self.where), columns)
-
-
-@dataclass(frozen=True)
-class SourcePiece:
-    """A piece whose column `position` counts from `start`.
-
-    `kept` holds the columns `parsed` as numbers only, so their spelling is read again from `text`.
-    """
-
-    kept: Piece
-    place: str
-    position: str
-    start: int
-    text: Piece | None = None
-    parsed: frozenset[str] = frozenset()
-
-    def read(self, columns: Sequence[str]) -> pl.DataFrame:
-        piece = self.text if self.text and not self.parsed.isdisjoint(columns) else self.kept
-        if self.position not in columns:
-            return piece.read(columns)
-        frame = piece.read(
-            [column for column in columns if column != self.position] or [self.place]
-        )
-        positions = pl.int_range(self.start, self.start + len(frame), eager=True)
-        return frame.with_columns(positions.alias(self.position))[list(columns)]
-
-    def spelling_only(self, keys: Collection[str]) -> "SourcePiece":
-        """The same rows, quicker to read if only `keys` need their spelling."""
-        return replace(self, text=None) if self.parsed.isdisjoint(keys) else self
 
 
 class Source:
@@ -171,7 +111,7 @@ class Source:
             if self._fields[0][name].within in lists
         ]
 
-    def select(self, names: Iterable[str]) -> tuple[dict[str, list[pl.DataType]], list[Piece]]:
+    def select(self, names: Sequence[str]) -> tuple[dict[str, list[pl.DataType]], list[Piece]]:
         """The type of these columns in each file, and pieces that read them from the files."""
         types: dict[str, list[pl.DataType]] = {self.prefix + n: [] for n in [*names, *self.where]}
         where = {self.prefix + name: values for name, values in self.where.items()}
@@ -185,15 +125,15 @@ class Source:
                 else:
                     constants[key] = self.listing.constants(file.path)[found]
                 types[key].append(own[found].dtype if found in own else pl.String())
-                if zone := _zone(types[key][-1]):
+                if zone := zone_of(types[key][-1]):
                     zones.setdefault(key, zone)
             paths = {name: own[name].steps for name in stored.values()}
             nested = any(len(steps) > 1 for steps in paths.values())
             stored[self.places.key] = PLACE
             for piece in file.pieces:
                 rows = Unnested(piece, paths) if nested else piece
-                pieces.append(FilePiece(rows, stored, constants, number, zones, where))
-        return types, pieces
+                pieces.append(FilePiece(rows, stored, constants, number * FILE_STRIDE, zones, where))
+        return {self.prefix + name: types[self.prefix + name] for name in names}, pieces
 
     def head(self, names: Sequence[str]) -> pl.DataFrame:
         """The first rows of these columns, which need not be in use."""
@@ -227,7 +167,7 @@ class Source:
 
         def visit(piece: Piece) -> tuple[SourcePiece, int, dict[str, Survey], Schema]:
             if not (self.small or self.is_text):
-                rows = _stated_rows(piece) or len(piece.read([self.places.key]))
+                rows = stated_rows(piece) or len(piece.read([self.places.key]))
                 return SourcePiece(piece, self.places.key, self.position, 0), rows, {}, {}
             frame = piece.read([*keys, self.places.key])
             surveys, kept = {}, {column.name: column for column in frame}
@@ -277,21 +217,6 @@ class Source:
         return notation.decide(
             name, self._surveys[key], self._forms, separator, self.places.describe
         )
-
-
-def matching(frame: pl.DataFrame, where: Mapping[str, Sequence[str]]) -> pl.DataFrame:
-    """The rows that have one of the given values for each key."""
-    kept = [spelled(frame[key]).fill_null("").is_in(values) for key, values in where.items()]
-    return frame.filter(*kept) if kept else frame
-
-
-def _stated_rows(piece: Piece) -> int | None:
-    stored = piece.piece if isinstance(piece, FilePiece) and not piece.where else None
-    return stored.rows if isinstance(stored, ParquetPiece) else None
-
-
-def _zone(dtype: pl.DataType) -> str | None:
-    return dtype.time_zone if isinstance(dtype, pl.Datetime) else None
 
 
 def _open(format: str, path: Path, wanted: Sequence[str]) -> File:

@@ -18,7 +18,8 @@ from riskcert.io.tables.base import Held, Piece, Progress, Stacked, counter
 from riskcert.io.tables.chunks import LABEL, NUMBER, Chunker, Summarizer
 from riskcert.io.tables.columns import Column, Converted, LabelReader, Reader
 from riskcert.io.tables.fingerprint import Hasher, digest
-from riskcert.io.tables.source import Source, SourcePiece
+from riskcert.io.tables.source import Source
+from riskcert.io.tables.pieces import SourcePiece
 from riskcert.io.tables.store import bucket_count, by_hash, scatter
 
 T = TypeVar("T")
@@ -46,6 +47,7 @@ class FileTable:
         self.unpaired: InputError | None = None
         self._places = tuple(source.places for source in sources)
         self._map: Mapper = ordered_map
+        self._spelt: set[str] = set()  # The stored columns that have been read as labels.
         self._grouped: dict[str, tuple[dict[str, Reader], Sequence[Piece]]] = {}
 
     def is_numeric(self, column: str) -> bool:
@@ -80,6 +82,16 @@ class FileTable:
 
         It is the same in any order of rows, under any column names, in any file format, and
         whether numbers are stored as integers, floats or text.
+
+        Parameters
+        ----------
+        columns : sequence of str
+            Some of the names that were given to `open_table`.
+
+        Returns
+        -------
+        str
+            32 hexadecimal digits.
         """
         pairs = [pair for name in columns for pair in self._column(name).styles()]
         work = Hasher([key for key, _ in pairs], [style for _, style in pairs])
@@ -111,7 +123,7 @@ class FileTable:
         def among(piece: Piece) -> Piece:
             return Held(piece.read(keys).join(sample, on=place, maintain_order="left"))
 
-        rows = Held(Stacked(list(ordered_map(among, self.pieces))).read([*keys, key]))
+        rows = Held(Stacked(list(ordered_map(among, self._read_by({})))).read([*keys, key]))
         source.types[key] = [pl.String()]
         columns = {**self.columns, name: Column(source, (key,))}
         table = FileTable(self.sources, columns, [rows], lambda stage, done, total: None)
@@ -152,9 +164,11 @@ class FileTable:
         return buckets
 
     def _read_by(self, readers: Mapping[str, Reader]) -> list[Piece]:
-        spelt = {key for r in readers.values() if isinstance(r, LabelReader) for key in r.keys}
+        self._spelt |= {
+            key for r in readers.values() if isinstance(r, LabelReader) for key in r.keys
+        }
         return [
-            Converted(p.spelling_only(spelt) if isinstance(p, SourcePiece) else p, readers)
+            Converted(p.spelling_only(self._spelt) if isinstance(p, SourcePiece) else p, readers)
             for p in self.pieces
         ]
 
