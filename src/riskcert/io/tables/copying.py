@@ -11,8 +11,8 @@ from riskcert.io.tables import notation
 from riskcert.io.tables.base import PLACE, Piece, Schema
 from riskcert.io.tables.columns import Column
 from riskcert.io.tables.names import Header, fold
-from riskcert.io.tables.source import FILE_STRIDE, Source
 from riskcert.io.tables.pieces import FilePiece
+from riskcert.io.tables.source import FILE_STRIDE, Source
 from riskcert.io.tables.table import FileTable
 
 Retype = Callable[[pl.Series], pl.Series]

@@ -12,8 +12,8 @@ from riskcert.core.errors import InputError
 from riskcert.data.parallel import ordered_map
 from riskcert.io.tables.base import Held, Piece, Progress, Stacked, counter
 from riskcert.io.tables.columns import Column, Converted
-from riskcert.io.tables.source import Source
 from riskcert.io.tables.pieces import matching
+from riskcert.io.tables.source import Source
 from riskcert.io.tables.store import SORTING_THREADS, Store, bucket_count, by_hash, scatter
 
 _ID = "id"

@@ -10,9 +10,9 @@ from riskcert.data.parallel import ordered_map
 from riskcert.io.tables.base import Piece, Progress, counter
 from riskcert.io.tables.columns import Converted, LabelReader
 from riskcert.io.tables.names import Header, listed
+from riskcert.io.tables.pieces import FilePiece
 from riskcert.io.tables.resolve import lookup, unknown
 from riskcert.io.tables.source import Source
-from riskcert.io.tables.pieces import FilePiece
 from riskcert.io.tables.store import scatter
 
 _MODEL = "model"

@@ -86,5 +86,3 @@ def stated_rows(piece: Piece) -> int | None:
 
 def zone_of(dtype: pl.DataType) -> str | None:
     return dtype.time_zone if isinstance(dtype, pl.Datetime) else None
-
-

@@ -1,24 +1,23 @@
 """One source: a file, or the files of a folder or glob one after another."""
 
 import copy
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
 
 from riskcert.core.errors import InputError
 from riskcert.data.parallel import ordered_map
-from riskcert.data.spelling import spelled
 from riskcert.io.tables import notation
-from riskcert.io.tables.base import PLACE, File, Piece, Progress, Schema, chosen, counter
+from riskcert.io.tables.base import PLACE, File, Piece, Progress, Schema, counter
 from riskcert.io.tables.blocks import STANDARD_INPUT, TextFile
 from riskcert.io.tables.delimited import open_delimited
 from riskcert.io.tables.jsonlines import open_json
 from riskcert.io.tables.names import HEADER_ROWS, Header
 from riskcert.io.tables.nested import Steps, Unnested, fields
 from riskcert.io.tables.notation import Notation, Survey
-from riskcert.io.tables.parquet import ParquetPiece, open_parquet
+from riskcert.io.tables.parquet import open_parquet
 from riskcert.io.tables.paths import FileList
 from riskcert.io.tables.pieces import FilePiece, SourcePiece, stated_rows, zone_of
 from riskcert.io.tables.store import Store, narrowed
@@ -132,7 +131,9 @@ class Source:
             stored[self.places.key] = PLACE
             for piece in file.pieces:
                 rows = Unnested(piece, paths) if nested else piece
-                pieces.append(FilePiece(rows, stored, constants, number * FILE_STRIDE, zones, where))
+                pieces.append(
+                    FilePiece(rows, stored, constants, number * FILE_STRIDE, zones, where)
+                )
         return {self.prefix + name: types[self.prefix + name] for name in names}, pieces
 
     def head(self, names: Sequence[str]) -> pl.DataFrame:

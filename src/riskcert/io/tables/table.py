@@ -18,8 +18,8 @@ from riskcert.io.tables.base import Held, Piece, Progress, Stacked, counter
 from riskcert.io.tables.chunks import LABEL, NUMBER, Chunker, Summarizer
 from riskcert.io.tables.columns import Column, Converted, LabelReader, Reader
 from riskcert.io.tables.fingerprint import Hasher, digest
-from riskcert.io.tables.source import Source
 from riskcert.io.tables.pieces import SourcePiece
+from riskcert.io.tables.source import Source
 from riskcert.io.tables.store import bucket_count, by_hash, scatter
 
 T = TypeVar("T")
