@@ -56,7 +56,7 @@ REAL = {"loss": "absolute", "y": [0.0, 1.0, 5.0]}
         ({**REAL, "support": (0, 2)}, "loss of incumbent is 4.3 at row 2"),
         ({**REAL, "guard": True, "relative_margin": 0.1}, "limit on one row's value"),
         ({**REAL, "loss": "squared", "blend": True}, "target_range.*absolute or huber"),
-        ({"loss": "poisson", "y": [0, -1, 2], "max_change": 9}, "poisson loss must be defined"),
+        ({"loss": "poisson", "y": [0, -1, 2], "max_change": 9}, "Poisson loss must be defined"),
     ],
 )
 def test_errors_name_the_cause(arguments, message):

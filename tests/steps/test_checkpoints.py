@@ -29,7 +29,7 @@ def test_training_stops_at_the_first_checkpoint_that_is_not_proved():
     assert made == [0.7, 0.4, 0.1, 0.3]
     assert decision.lower < (0.1**2 - 1) / 2 < decision.upper == -0.03
     assert decision.estimate == pytest.approx(np.mean(np.abs(Y - 0.1) - np.abs(Y - 1)))
-    assert "Release checkpoint 2" in str(decision)
+    assert "RELEASE checkpoint 2" in str(decision)
 
 
 @pytest.mark.parametrize("kind", [dict, pd.DataFrame])

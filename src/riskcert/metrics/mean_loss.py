@@ -35,6 +35,9 @@ _TITLES = {
     "score": "mean score",
     "absolute": "mean absolute error",
     "mape": "MAPE",
+    "brier": "mean Brier loss",
+    "squared": "mean squared error",
+    "poisson": "mean Poisson loss",
 }
 
 

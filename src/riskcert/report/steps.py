@@ -83,11 +83,11 @@ def step_verdict(
     After a retain, `length` is that of the step that came closest, or 0 if none was tried.
     """
     if not decision.released:
-        headline = "Retain the incumbent: no step was proved."
+        headline = "RETAIN the incumbent: no step was proved"
     elif steps > 1:
-        headline = f"Release a path of {steps} steps, none of which raises the risk."
+        headline = f"RELEASE a path of {steps} steps, none of which raises the risk"
     else:
-        headline = f"Release a step of length {length:.3g}."
+        headline = f"RELEASE a step of length {length:.3g}"
     if not length:
         return Verdict(headline, ["No step was found to test."], [], decision.assumptions)
     subject = "Its" if decision.released else "The closest step's"
@@ -108,14 +108,14 @@ def stop_verdict(
     rival = "the one before" if against == "previous" else "the incumbent"
     findings = [_values(decision.criteria)]
     if decision.released:
-        headline = f"Release checkpoint {best!r}."
+        headline = f"RELEASE checkpoint {best!r}"
         passed = sum(proved for *_, proved in tests)
         findings += [
             _bound(decision, "Its"),
             f"{passed} of the {len(tests)} checkpoints tested were proved against {rival}.",
         ]
     else:
-        headline = f"Retain the incumbent: no checkpoint of the {len(tests)} tested was proved."
+        headline = f"RETAIN the incumbent: no checkpoint of the {len(tests)} tested was proved"
         findings.append(_bound(decision, "The closest checkpoint's"))
     listing = Listing(
         f"Estimated change in risk against {rival} (negative is better)",
@@ -128,7 +128,7 @@ def stop_verdict(
 def untested_verdict(decision: Decision) -> Verdict:
     """The verdict of an estimator that had no rows left to certify with."""
     return Verdict(
-        "Retain the incumbent: no rows were left to certify an update.",
+        "RETAIN the incumbent: no rows were left to certify an update",
         ["Fitting took every row. Give more rows, with every class among them."],
         [],
         decision.assumptions,
