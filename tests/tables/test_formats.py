@@ -221,3 +221,21 @@ def test_brackets_in_a_folder_are_part_of_its_name():
     table = open_table(["r[2]/*.csv"], ["p", "file", "folder"])
     assert (numbers(table, "p"), labels(table, "file")) == ([4], ["a"])
     assert chunks(table, labels=("folder",))[0].labels["folder"].levels == ("r[2]",)
+
+
+@pytest.mark.parametrize(
+    ("name", "copy", "fault"),
+    [("a.csv", "p\n1\n", "1,2\n"), ("a.jsonl", '{"p": 1}\n\n', '{"p": null}')],
+)
+def test_a_copy_is_read_under_the_name_and_lines_of_its_file(name, copy, fault):
+    path = Path("log/day=3", name)
+    path.parent.mkdir(parents=True)
+    path.touch()
+    Path("copy").write_text(copy)
+    copies = {path: (Path("copy"), 100)}
+    table = open_table(["log"], ["p", "file+day"], copies=copies)
+    assert (numbers(table, "p"), labels(table, "file+day")) == ([1], ["a+3"])
+    Path("copy").write_text(copy + fault)
+    with pytest.raises(InputError) as caught:
+        open_table(["log"], ["p"], copies=copies)
+    assert caught.value.where == f"line 103 of {path}"

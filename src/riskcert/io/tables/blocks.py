@@ -61,6 +61,7 @@ class TextFile:
     """UTF-8 text that begins at byte `start` with the lines `head`, less their ends.
 
     A file that is compressed, piped or in another encoding is first copied to a temporary one.
+    `shift` is added to the numbers of its lines.
     """
 
     path: Path
@@ -68,10 +69,11 @@ class TextFile:
     start: int
     newline: bytes
     head: list[bytes]
+    shift: int
 
     @classmethod
-    def open(cls, path: Path) -> "TextFile":
-        origin = _as_utf8(path, _unpacked(path))
+    def open(cls, path: Path, stored: Path | None = None, shift: int = 0) -> "TextFile":
+        origin = _as_utf8(path, _unpacked(stored or path))
         size = _HEAD_BYTES
         while len(data := _read(origin, 0, size)) == size and len(data.splitlines()) < 3:
             size *= 4
@@ -80,7 +82,8 @@ class TextFile:
         text = data.removeprefix(codecs.BOM_UTF8)
         if not text.strip():
             raise InputError(f"{path} is empty, so it has no rows.", "Export it again.")
-        return cls(path, origin, len(data) - len(text), newline, text.split(newline, 1000)[:1000])
+        head = text.split(newline, 1000)[:1000]
+        return cls(path, origin, len(data) - len(text), newline, head, shift)
 
     def blocks(self, skip: int, cut: Callable[[bytes, int], int] | None = None) -> Iterator[Block]:
         """The text below the first `skip` lines.
@@ -89,6 +92,7 @@ class TextFile:
         bytes are whole records.
         """
         start, line = self.start + sum(len(text) + 1 for text in self.head[:skip]), skip + 1
+        line += self.shift
         total, reach = _size(self.origin), BLOCK_BYTES
         while start < total:
             data, last = (

@@ -50,7 +50,7 @@ class JsonPiece:
 
 def open_json(path: Path, text: TextFile) -> File:
     blocks, unit = list(text.blocks(0)), "line "
-    head = [(number, line) for number, line in enumerate(text.head, 1) if line.strip()]
+    head = [(number, line) for number, line in enumerate(text.head, 1 + text.shift) if line.strip()]
     if head[0][1].lstrip().startswith(b"[") or head[0][1].strip() == b"{":
         document = _parsed(b"".join(block.load() for block in blocks), str(path))
         records = document if isinstance(document, list) else [document]

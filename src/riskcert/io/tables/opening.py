@@ -13,7 +13,7 @@ from riskcert.io.tables.columns import Column, Converted, check_complete
 from riskcert.io.tables.join import join
 from riskcert.io.tables.names import is_id, is_unnamed, key_parts, listed
 from riskcert.io.tables.notation import holds_scores
-from riskcert.io.tables.paths import list_files, stacked
+from riskcert.io.tables.paths import Copies, list_files, stacked
 from riskcert.io.tables.repeats import check_unique
 from riskcert.io.tables.resolve import resolve, unknown
 from riskcert.io.tables.source import Source
@@ -38,6 +38,7 @@ def open_table(
     growing: bool = False,
     optional: Collection[str] = (),
     claimed: Sequence[str] = (),
+    copies: Copies | None = None,
     progress: Progress | None = None,
 ) -> FileTable:
     """Open files as one table, which is read a piece at a time.
@@ -74,6 +75,9 @@ def open_table(
         Columns whose cells may be empty, which are read as NaN or as the label "".
     claimed : sequence of str
         Columns that need not exist, and are never taken for a file's predictions.
+    copies : mapping of Path to (Path, int), optional
+        For a log that is still being written, the only files to read, in their order. Each has a
+        copy to read in its place, and the number that turns the copy's lines into its own.
     progress : callable, optional
         Called with the stage, the rows done and the rows in all.
 
@@ -94,7 +98,7 @@ def open_table(
     _check_layout(sources, names, id_column, by_position, model, value)
     alone = len(sources) == 1 and model is None and group is None  # Nothing else needs memory.
     report, store = progress or (lambda stage, done, total: None), Store(shares=8 if alone else 1)
-    opened, later = _opened(sources, names, model, value, where or {})
+    opened, later = _opened(sources, names, model, value, where or {}, copies)
     names, whole = list(dict.fromkeys([*names, *later])), opened[0]
     if model is not None and value is not None:
         opened = long.by_model(
@@ -203,12 +207,19 @@ def _check_layout(
 
 
 def _opened(
-    sources: Sequence[str], names: Sequence[str], model: str | None, value: str | None, where: Where
+    sources: Sequence[str],
+    names: Sequence[str],
+    model: str | None,
+    value: str | None,
+    where: Where,
+    copies: Copies | None = None,
 ) -> tuple[list[Source], Where]:
     """The sources, and the conditions that wait for the join because some lack their column."""
     listings = [list_files(str(source)) for source in sources]
     listings = [replace(listing, column=listing.column or value) for listing in listings]
     listings = listings if model is None else [stacked(listings)]
+    if copies is not None:
+        listings = [replace(listings[0], paths=tuple(copies), copies=copies)]
     wanted = [*names, *where, *filter(None, [model, value])]
     wanted += [part for name in names for part, _ in key_parts(name) if part != name]
     opened = [Source(listing, number, wanted) for number, listing in enumerate(listings)]

@@ -24,6 +24,7 @@ _PIECE_ROW_BYTES = 128
 @dataclass(frozen=True)
 class ParquetPiece:
     path: Path
+    stored: Path
     format: str
     size: int
     start: int
@@ -32,17 +33,20 @@ class ParquetPiece:
     """Columns of text with few values, which are many times quicker to read as categories."""
 
     def read(self, columns: Sequence[str]) -> pl.DataFrame:
-        if self.path.stat().st_size != self.size:
+        if self.stored.stat().st_size != self.size:
             raise InputError(f"{self.path} changed while it was being read.", "Run again.")
         places = pl.int_range(self.start + 1, self.start + self.rows + 1).alias(PLACE)
         chosen = [places if column == PLACE else pl.selectors.by_name(column) for column in columns]
-        with _scan(self.path, self.format) as scan:
+        with _scan(self.stored, self.format, self.path) as scan:
             coded = pl.selectors.by_name(self.repetitive, require_all=False).cast(pl.Categorical)
             return scan.slice(self.start, self.rows).select(chosen).with_columns(coded).collect()
 
 
-def open_parquet(path: Path, wanted: Sequence[str], format: str = "Parquet") -> File:
-    with _scan(path, format) as scan:
+def open_parquet(
+    path: Path, wanted: Sequence[str], format: str = "Parquet", stored: Path | None = None
+) -> File:
+    stored = (stored or path).absolute()
+    with _scan(stored, format, path) as scan:
         schema, rows = dict(scan.collect_schema()), scan.select(pl.len()).collect().item()
         texts = [name for name in wanted if schema.get(name) == pl.String and rows > CHUNK_ROWS]
         head = scan.select(pl.selectors.by_name(texts)).head(5000).collect() if texts else ()
@@ -51,13 +55,13 @@ def open_parquet(path: Path, wanted: Sequence[str], format: str = "Parquet") -> 
     step = PIECE_ROWS >> (max(width - 1, 0) // _PIECE_COLUMNS).bit_length()
     while step > CHUNK_ROWS and rows < 4 * step:  # A small file still occupies several cores.
         step //= 2
-    size = path.stat().st_size
+    size = stored.stat().st_size
     row_bytes = 8 * len(schema) + 4 * size // max(rows, 1)
     narrow = max(PIECE_ROWS >> (row_bytes // _PIECE_ROW_BYTES).bit_length(), 1)
 
     def pieces(step: int, coded: tuple[str, ...] = ()) -> list[ParquetPiece]:
         return [
-            ParquetPiece(path.absolute(), format, size, start, min(step, rows - start), coded)
+            ParquetPiece(path, stored, format, size, start, min(step, rows - start), coded)
             for start in range(0, rows, step)
         ]
 
@@ -72,10 +76,10 @@ def open_parquet(path: Path, wanted: Sequence[str], format: str = "Parquet") -> 
 
 
 @contextmanager
-def _scan(path: Path, format: str) -> Iterator[pl.LazyFrame]:
+def _scan(stored: Path, format: str, path: Path) -> Iterator[pl.LazyFrame]:
     scan = pl.scan_parquet if format == "Parquet" else pl.scan_ipc
     try:
-        yield scan(path.absolute(), glob=False, hive_partitioning=False)
+        yield scan(stored, glob=False, hive_partitioning=False)
     except pl.exceptions.PolarsError as error:
         problem = f"Cannot read {path} as {format} ({reason(error)})."
         raise InputError(problem, "Export it again.") from None

@@ -1,8 +1,8 @@
 """From what the user typed to a list of files."""
 
 import glob
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -22,11 +22,15 @@ _IF_NAMED = {".txt": "CSV", ".dat": "CSV", "": "CSV", ".json": "JSON Lines"}
 _TABLE_FORMATS = {"Delta": "_delta_log", "Iceberg": "metadata/*.metadata.json", "Hudi": ".hoodie"}
 
 
+Copies = Mapping[Path, tuple[Path, int]]
+"""For some files, a copy to read instead, and what to add to its line numbers."""
+
+
 @dataclass(frozen=True)
 class FileList:
     """The files of one source. `name` is its NAME if `named`, and otherwise its stem.
 
-    `column` holds its predictions, if the user said so.
+    `column` holds its predictions, if the user said so. A file in `copies` is read from its copy.
     """
 
     text: str
@@ -36,6 +40,7 @@ class FileList:
     format: str
     paths: tuple[Path, ...]
     folder: Path | None
+    copies: Copies = field(default_factory=dict)
 
     def partition(self, path: Path) -> dict[str, str | None]:
         """The columns that folder names such as `region=north` hold for one file."""
@@ -47,6 +52,9 @@ class FileList:
         """The partition's columns, and `file` and `folder`, which name the file and its folder."""
         names = {"file": _unpacked(path).stem, "folder": path.absolute().parent.name}
         return names | self.partition(path)
+
+    def stored(self, path: Path) -> tuple[Path, int]:
+        return self.copies.get(path, (path, 0))
 
     def would_list(self, path: Path) -> bool:
         """Whether a new file at `path` would be among these the next time."""

@@ -54,7 +54,7 @@ class Source:
     def __init__(self, listing: FileList, number: int, wanted: Sequence[str]) -> None:
         if listing.named:
             wanted = [listing.column or name if name == listing.name else name for name in wanted]
-        self.files = [_open(listing.format, path, wanted) for path in listing.paths]
+        self.files = [_open(listing, path, wanted) for path in listing.paths]
         self._fields = [fields(file.schema) for file in self.files]
         self._name(listing, number)
         self._headers = list(map(Header, self._fields, listing.paths))
@@ -162,7 +162,8 @@ class Source:
     ) -> None:
         """Get ready to read these columns. Only large typed files are left to be read later."""
         self.types, self._surveys = types, {}
-        size = sum(file.path.stat().st_size for file in self.files if file.path != STANDARD_INPUT)
+        paths = (self.listing.stored(file.path)[0] for file in self.files)
+        size = sum(path.stat().st_size for path in paths if path != STANDARD_INPUT)
         self.small = self.rows * len(types) <= SMALL_CELLS and size <= _SMALL_BYTES
         keys = list(types)
 
@@ -220,15 +221,16 @@ class Source:
         )
 
 
-def _open(format: str, path: Path, wanted: Sequence[str]) -> File:
+def _open(listing: FileList, path: Path, wanted: Sequence[str]) -> File:
+    format, (stored, shift) = listing.format, listing.stored(path)
     try:
         if format in ("Parquet", "Feather"):
-            return open_parquet(path, wanted, format)
+            return open_parquet(path, wanted, format, stored)
         if format == "xlsx":
             from riskcert.io.tables.workbook import open_workbook
 
             return open_workbook(path, wanted)
-        text = TextFile.open(path)
+        text = TextFile.open(path, stored, shift)
         if format == "CSV" and (path.suffix or not text.head[0].startswith((b"{", b"["))):
             return open_delimited(path, wanted, text)
         return open_json(path, text)
