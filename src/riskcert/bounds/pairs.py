@@ -16,7 +16,7 @@ Ranks = NDArray[np.int32]  # Half the memory of NumPy's own indices.
 
 
 @dataclass(frozen=True, slots=True)
-class Places:
+class Placements:
     """Where each of some scores falls among others: above `below`, and tied up to `through`."""
 
     order_of_others: Ranks
@@ -39,8 +39,8 @@ class Places:
 class Wins:
     """One model's matrix. Its rows are the rarer class, and its columns are the other."""
 
-    rows: Places
-    columns: Places
+    rows: Placements
+    columns: Placements
     column_ranks: Ranks  # How many columns score strictly less than each column.
 
     @classmethod
@@ -57,10 +57,10 @@ class Wins:
         starts = np.flatnonzero(np.append(True, columns[1:] != columns[:-1]))
         ranks = np.repeat(starts, np.diff(starts, append=columns.size))
         return cls(
-            Places(
+            Placements(
                 column_order.astype(np.int32), *(_unsorted(x, row_order) for x in (below, through))
             ),
-            Places(row_order.astype(np.int32), rows_below(through), rows_below(below)),
+            Placements(row_order.astype(np.int32), rows_below(through), rows_below(below)),
             _unsorted(ranks, column_order),
         )
 
@@ -124,7 +124,7 @@ class PairMatrix:
         losses = self._combined(self.old.columns, self.new.columns, weights)
         return self.total_weight * mean_weight - losses
 
-    def _combined(self, old: Places, new: Places, weights: Floats | None) -> Floats:
+    def _combined(self, old: Placements, new: Placements, weights: Floats | None) -> Floats:
         if weights is None:
             return self.old_weight * old.share_below + self.new_weight * new.share_below
         old_part = self.old_weight * old.weight_below(weights)
