@@ -21,6 +21,7 @@ from riskcert.io.tables.notation import UNCALCULATED
 _KINDS: tuple[fastexcel.DType, ...] = ("string", "float")
 _EMPTY_CELLS = 1 << 23
 
+_FAR = r' r="(?:[A-Z]{2}|[A-Z][0-9]{6})'
 _FILLED = r'<(?:\w+:)?c [^>]*r="[A-Z]+[0-9]+"(?:[^>]*[^>/])?>'
 _FORMULA = re.compile(
     rb'<c r="(([A-Z]+)[0-9]+)"[^>]*><f[^<]*(?:</f>)?(?:<v>([^<]*)</v>|<v ?/>)?</c>'
@@ -83,7 +84,7 @@ def _prepared(path: Path) -> Path | bytes:
         if name.startswith("xl/worksheets/") and name.endswith(".xml"):
             _refuse_stray_cell(path, sheet)
             marked = _NEW_ERROR.sub(b"<v>#VALUE!</v>", sheet)
-            marked = _marked_formulas(marked) if stale and b"<f" in marked else marked
+            marked = _marked_formulas(marked) if stale and b"</f>" in marked else marked
             edited |= {name: marked} if marked != sheet else {}
     if not edited:
         return path
@@ -102,7 +103,10 @@ def _marked_formulas(sheet: bytes) -> bytes:
 
 def _refuse_stray_cell(path: Path, sheet: bytes) -> None:
     """The reader takes memory for every cell of the rectangle that holds all the values."""
-    cells = pl.Series([sheet.decode(errors="replace")]).str.extract_all(_FILLED)[0]
+    text = pl.Series([sheet.decode(errors="replace")])
+    if not text.str.contains(_FAR)[0]:
+        return
+    cells = text.str.extract_all(_FILLED)[0]
     names = cells.str.extract('r="([A-Z]+[0-9]+)"')
     columns = names.str.extract("([A-Z]+)")
     widths = {
