@@ -133,6 +133,11 @@ def test_the_bounds_invert_the_test_on_any_counts():
         assert not ratios.exceeds(1, lower + 1e-4 * (upper - lower), 0.05)
 
 
+def test_a_forecast_looks_at_few_guesses_however_wide_the_intervals():
+    ratios = PairedRatios(counted(law(c101=10)), PRECISION)
+    assert len(ratios._search(0.05, growth=1e9)) == 4
+
+
 def test_a_relative_demand_is_the_matching_margin_in_a_large_sample():
     ratios = PairedRatios(counted(1e7 * ORDINARY), F1)
     factor = ratios.estimates[1] / ratios.estimates[0]

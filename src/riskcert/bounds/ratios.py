@@ -8,7 +8,8 @@ The proof is in docs/proofs/ratios.md.
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import product
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -155,7 +156,7 @@ class PairedRatios:
     def _search(self, alpha: float, growth: float | None = None) -> list[Guess]:
         """The points of two fixed grids that the sample cannot rule out.
 
-        With `growth`, they are a forecast for a sample that many times as large.
+        With `growth`, they are a forecast of the outermost, for a sample that many times as large.
         """
         units = self.sample.units_in(self.base[:, self.sample.cells].sum(axis=0) > 0)
         root = math.sqrt(units * (growth or 1) + 1)
@@ -177,9 +178,12 @@ class PairedRatios:
             return math.exp((step - middle) * _MULTIPLIER_SPACING / root)
 
         steps = math.ceil(math.pi / 2 * root / _RATIO_SPACING)
-        ratios = span(self.hit[0], self.base[0], ratio, steps)
+        cells = span(self.hit[0], self.base[0], ratio, steps)
         near = span(self.base[1], self.base[0], lambda i: multiplier(i - 0.5), 2 * middle + 1)
-        return [Guess(ratio(i), multiplier(j)) for i in (*ratios, ratios.stop) for j in near]
+        axes: list[Sequence[int]] = [range(cells.start, cells.stop + 1), near]
+        if growth:
+            axes = [(axis[0], axis[-1]) for axis in axes]
+        return [Guess(ratio(i), multiplier(j)) for i, j in product(*axes)]
 
     def _last_proved(
         self, values: Callable[[int], Floats], steps: int, level: float, growth: float | None
