@@ -9,6 +9,7 @@ forest and broken. Without it, only the simulated populations are used.
 import argparse
 import tempfile
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -102,6 +103,41 @@ def gate_file(y, old, new):
         gate_table(open_table([path], columns.names), columns, Settings(metric="brier"))
 
 
+def score_file(kind, rng):
+    """Per-item scores with an unused column. Only the independent rows have a true gain."""
+    hours = np.datetime64("2024-01-01T00", "ms") + np.arange(2000).astype("m8[h]")
+    if kind == "independent rows, a small gain":
+        change = rng.choice([-0.5, 0, 0.5], 2000, p=[0.1, 0.77, 0.13])
+        return {"time": hours, "user_id": rng.zipf(1.5, 2000) % 500, "new": 0.5 + change}
+    if kind == "20 copies of each row, no gain":
+        return {"id": np.tile(np.arange(100), 20), "new": np.tile(rng.integers(2, size=100), 20)}
+    drift = np.convolve(rng.normal(size=2200), 0.95 ** np.arange(201), "valid")
+    return {"time": hours, "new": 0.5 + 0.5 * np.tanh(0.1 * drift + rng.normal(size=2000))}
+
+
+def report_dependence(trials):
+    print(f"\nDependence: of {trials} files, releases without the check, and with it")
+    rng, columns = (
+        np.random.default_rng(0),
+        Columns(target=None, incumbent="old", candidates={"new": "new"}),
+    )
+    for kind in (
+        "independent rows, a small gain",
+        "20 copies of each row, no gain",
+        "hourly rows, no gain",
+    ):
+        releases = Counter()
+        for _ in range(trials):
+            with tempfile.TemporaryDirectory() as folder, suppress(rc.AssumptionError):
+                path = Path(folder) / "scores.parquet"
+                pl.DataFrame(score_file(kind, rng) | {"old": 0.5}).write_parquet(path)
+                table = open_table([path], columns.names)
+                for accept in (("dependence",), ()):
+                    settings = Settings(metric="score", support=(0, 1), accept=accept)
+                    releases[accept] += gate_table(table, columns, settings).released
+        print(f"  {kind:52} {releases['dependence',]:5} {releases[()]:5}")
+
+
 def report(title, run, populations, sizes, trials):
     print(f"\n{title}: stops in {trials} samples of {', '.join(map(str, sizes))} rows")
     total = Counter()
@@ -124,3 +160,4 @@ if __name__ == "__main__":
     report("Sound input, a watch with 10 looks", watch, sound, SIZES[-1:], trials // 5)
     report("Sound input, files", gate_file, sound, (5000,), trials // 5)
     report("Slips, Brier loss", gate("brier"), slips(), SIZES, trials)
+    report_dependence(3 * trials)
