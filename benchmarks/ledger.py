@@ -10,7 +10,7 @@ import numpy as np
 
 import riskcert as rc
 from benchmarks.common import duration, print_table, rate, rows, rows_needed
-from riskcert.ledger.accounts import Budget, rows_factor
+from riskcert.gating.accounts import Budget, rows_factor
 from riskcert.paper.peeling import allocate
 
 ALPHA, ATTEMPTS, ROWS = 0.05, 50, 1500

@@ -10,8 +10,25 @@ D = TypeVar("D", bound=Decision)
 def assert_released(decision: D, *, allow_apply: bool = False) -> D:
     """Fail, with the whole verdict as the message, unless the decision releases an update.
 
-    A passing test is usually read as "ship the candidate". So a blend or a guarded release, which
-    certifies only what `decision.apply` serves, fails too unless `allow_apply` is set.
+    Parameters
+    ----------
+    decision : Decision
+        Of a gate, a ledger, a watch, a step or a merge.
+    allow_apply : bool
+        A passing test is usually read as "ship the candidate". So a blend or a guarded release,
+        which certifies only what `decision.apply` serves, fails too unless this is set.
+
+    Returns
+    -------
+    Decision
+        The same decision.
+
+    Examples
+    --------
+    >>> import riskcert as rc
+    >>> decision = rc.gate([0, 1] * 50, [0.5] * 100, {"new": [0.1, 0.9] * 50}, "brier")
+    >>> rc.testing.assert_released(decision).weights
+    {'new': 1.0}
     """
     __tracebackhide__ = True
     if not isinstance(decision, Decision):

@@ -12,7 +12,7 @@ import riskcert as rc
 from riskcert.ledger import store
 from riskcert.metrics.losses.margins import Logistic
 
-FIRST, SECOND, THIRD = 0.0125, 0.0075, 0.005
+FIRST, SECOND, THIRD, FOURTH = 0.0125, 0.0075, 0.005, 0.00357
 
 
 def attempt(frame, candidate, ledger=None, loss="brier", **options):
@@ -175,13 +175,14 @@ def test_knowing_a_holdout_by_something_else_gets_no_fresh_alpha(holdout, first)
     attempt(hard_labels(holdout), "bad", **first)
     later = attempt(hard_labels(holdout), "good", ids=None, groups=NUMBERS // 2)
     assert later.alpha == SECOND
-    assert "no ids to compare" in later.ledger.notes[0]
+    assert "no ids or groups to compare" in later.ledger.notes[0]
 
 
-def test_fresh_ids_or_a_name_tell_holdouts_of_one_size_apart(holdout):
+def test_fresh_ids_or_a_declaration_tell_holdouts_of_one_size_apart(holdout):
     attempt(hard_labels(holdout), "bad")
     assert attempt(hard_labels(holdout), "good", ids=NUMBERS + 1000).alpha == FIRST
-    assert attempt(hard_labels(holdout), "good", ids=None, holdout="may").alpha == FIRST
+    declaring = rc.Ledger("l.db", unrelated=True)
+    assert attempt(hard_labels(holdout), "good", declaring, ids=None, holdout="may").alpha == FIRST
 
 
 CHANGES = {
@@ -219,30 +220,34 @@ def test_fresh_rows_get_a_fresh_alpha_and_their_union_draws_on_both(holdout):
     assert [account.left for account in rc.Ledger("l.db").accounts()] == pytest.approx([0.025] * 2)
 
 
-def test_unrelated_holdouts_numbered_alike_share_until_they_are_named(holdout):
+def test_unrelated_holdouts_numbered_alike_share_until_they_are_declared_so(holdout):
     for name in ("bad", "fair", "good"):
         attempt(holdout(), name)
     unnamed = attempt(holdout(1), "bad")
     assert unnamed.ledger.attempt.number == 4
-    assert "name them with `holdout`" in unnamed.ledger.notes[0]
+    assert "`unrelated=True`" in unnamed.ledger.notes[0]
 
-    named = attempt(holdout(1), "fair", holdout="churn")
+    declaring = rc.Ledger("l.db", unrelated=True)
+    named = attempt(holdout(1), "fair", declaring, holdout="churn")
     assert named.alpha == SECOND  # Its own attempt went with it.
     assert attempt(holdout(1), "good").ledger.account.name == "churn"
-    other = attempt(holdout(2), "bad", holdout="fraud")
+    other = attempt(holdout(2), "bad", declaring, holdout="fraud")
     assert other.alpha == FIRST
-    assert "share ids or groups with unnamed-1 and churn" in other.ledger.notes[0]
+    assert "declared unrelated to unnamed-1 and churn" in other.ledger.notes[0]
     assert attempt(holdout(), "good", margin=0.001).ledger.attempt.number == 5
 
 
 def test_a_name_serves_without_ids_and_renaming_resets_nothing(holdout, gate):
-    def level(frame, candidate, name):
-        return gate(frame, candidate, "--json", known=("--holdout", name)).json["alpha"]
+    def level(frame, candidate, *name):
+        return gate(frame, candidate, "--json", known=("--holdout", *name)).json["alpha"]
 
     assert level(holdout(), "bad", "march") == FIRST
     assert level(holdout()[10:], "fair", "march") == SECOND
     assert level(holdout(), "good", "april") == THIRD
-    assert level(holdout(1), "good", "may") == FIRST
+    assert level(holdout(1), "good", "may") == FOURTH
+    assert level(holdout(1), "fair", "may", "--unrelated") == SECOND  # Its attempt went with it.
+    assert level(holdout(1)[5:], "bad", " MAY", "--unrelated") == THIRD
+    assert level(holdout(2), "good", "june", "--unrelated") == FIRST
 
 
 @pytest.mark.parametrize("first", [(), ("--holdout", "march")])
@@ -253,7 +258,36 @@ def test_a_grown_holdout_keeps_its_alpha_and_mode_under_a_new_name(holdout, gate
     assert "can no longer be blind" in gate(april, "good", "--holdout", "april", "--blind").err
     assert gate(april, "good", "--holdout", "april", "--json", suffix="csv").json["alpha"] == SECOND
     assert attempt(may, "good", holdout="may").alpha == THIRD
-    assert attempt(holdout(3, 2000), "good", holdout="unrelated").alpha == FIRST
+
+
+def other_incumbent(frame):
+    return frame.with_columns(old="fair", user=pl.col("id") // 3 + 10**6, day=pl.col("id") % 50)
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        ("--holdout q4", "--id id"),
+        ("--id id", "--group user"),
+        ("--group user", "--id id"),
+        ("--group user", "--group day --accept dependence"),
+        ("--id id", "--holdout q4"),
+        ("--id id --holdout q4", "--id id --holdout q5"),
+        ("--holdout q4", "--holdout q5"),
+        ("--holdout Q4", "--holdout q4 --unrelated"),
+    ],
+)
+def test_rows_that_are_not_shown_to_be_new_get_no_fresh_alpha(holdout, gate, first, later):
+    """The second call has another incumbent and one row less, so no digest gives it away."""
+    frame = other_incumbent(holdout(n=300))
+    gate(frame.with_columns(old="good"), "bad", known=first.split())
+    assert gate(frame[1:], "bad", "--json", known=later.split()).json["alpha"] == SECOND
+
+
+def test_values_that_a_format_rounds_are_another_attempt_on_the_same_holdout(holdout, gate):
+    frame = holdout(n=300).with_columns(pl.col("old", "good").cast(pl.Float32))
+    gate(frame, "good")
+    assert gate(frame, "good", "--json", suffix="csv").json["alpha"] == SECOND
 
 
 def test_groups_stand_in_for_ids(holdout, gate):
@@ -278,9 +312,10 @@ def test_new_rows_from_the_same_groups_are_not_fresh(holdout):
         (("--blind",), (), "Add `--blind`"),
         ((), ("--max-change", "0.01"), "outside"),
         ((), ("--candidate", "absent"), "no column 'absent'"),
-        ((), ("--out", "l.db"), "already an input or an output"),
+        ((), ("--out", "l.db"), "is a ledger"),
         ((), ("--markdown", "nowhere/summary.md"), "Cannot write"),
         ((), ("--holdout", " "), "must be a name"),
+        ((), ("--unrelated",), "Name them with `--holdout`"),
     ],
 )
 def test_a_refused_call_spends_nothing(holdout, gate, first, later, remedy):

@@ -28,7 +28,7 @@ def blind(frame, candidates, loss="brier", **options):
 
 
 def masked(text):
-    return re.sub(rf"{TIME}|\b[0-9a-f]{{32}}\b", "", text)
+    return re.sub(rf"{TIME}|\b[0-9a-f]{{32,64}}\b", "", text)
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_no_output_tells_two_holdouts_apart(holdout, gate, command, candidate, m
         assert [result.code for result in results] == [code, code]
         results += [command("ledger", "l.db"), command("ledger", "l.db", "--json")]
         shown = [re.sub(TIME, "", result.out + result.err) for result in results]
-        shown += [Path(name).read_text("utf-8") for name in FILES.values() if code < 2]
+        shown += [masked(Path(name).read_text("utf-8")) for name in FILES.values() if code < 2]
         with closing(sqlite3.connect("l.db")) as connection:
             shown += map(masked, connection.iterdump())
         Path("l.db").unlink()
@@ -180,3 +180,52 @@ def test_two_blind_holdouts_cannot_be_joined(holdout):
         blind(part, ["bad"])
     with pytest.raises(ValueError, match="unnamed-1 and unnamed-2"):
         blind(pl.concat(parts), ["good"])
+
+
+def test_a_policy_is_shown_without_its_measurements(holdout):
+    def contents(frame, last):
+        policy = {"require": ["auc >= incumbent - 0.2 for each region", last], "show": "recall"}
+        decision = blind(frame, ["good"], "auc", slices=frame[["region"]], **policy)
+        Path("l.db").unlink()
+        assert [each.met for each in decision.criteria] == [decision.released] * 3
+        return decision.released, masked(pickle.dumps(decision).decode("latin-1"))
+
+    for last, released in (("brier <= incumbent * 1.5", True), ("precision >= 0.99", False)):
+        assert contents(holdout(0), last) == contents(holdout(1), last)
+        assert contents(holdout(0), last)[0] is released
+
+
+def test_a_stop_that_valid_rows_can_meet_looks_like_any_other_retain(holdout):
+    frame = holdout()
+    groups = np.minimum(np.arange(1500), 1000)  # The last 500 rows are one group.
+    pooled_worse = frame.with_columns(
+        good=pl.when(pl.col("id") >= 1000).then(1.0 - pl.col("y")).otherwise("good")
+    )
+    stops = {
+        "average": (pooled_worse, "brier"),
+        "undefined": (frame.with_columns(y=0 * pl.col("y")), "auc"),
+        "no-skill": (frame.with_columns(old=1 - pl.col("old")), "brier"),
+    }
+    for rows, metric in stops.values():
+        with pytest.raises(rc.InputError):
+            rc.gate(rows["y"], rows["old"], rows[["good"]], metric, groups=groups)
+        shown = []
+        for each in (rows, frame.with_columns(good="bad")):
+            decision = blind(each, ["good"], metric, groups=groups)
+            shown.append((str(decision), repr(decision.to_dict())))
+            Path("l.db").unlink()
+        assert shown[0] == shown[1]
+    assert not blind(pooled_worse, ["good"], groups=groups).released
+    answered = blind(pooled_worse, ["good"], groups=groups, average="groups")
+    assert (answered.released, answered.ledger.attempt.number) == (True, 2)
+
+
+def test_a_trimmed_release_states_a_share_that_no_count_of_the_holdout_decides(holdout):
+    frame = holdout()
+    decision = blind(frame, ["good"], "mae", trim=True)
+    shown = rc.gate(frame["y"], frame["old"], frame[["good"]], "mae", trim=True, alpha=0.0125)
+    assert decision.verdict().headline == shown.verdict().headline
+    assert decision.criteria[0].left_out == shown.criteria[0].left_out > 0
+    for policy in ({"slice_margin": -1, "slices": frame["region"]}, {"require": "recall >= 0.1"}):
+        with pytest.raises(rc.InputError, match="cannot trim"):
+            blind(frame, ["good"], "brier", trim=True, **policy)

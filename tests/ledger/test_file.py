@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 
 import riskcert as rc
+from riskcert.gating.accounts import Budget
 from riskcert.ledger import store
-from riskcert.ledger.accounts import Budget
 
 HERE = Path(__file__).parent
 
@@ -50,6 +50,8 @@ def assert_whole(path="l.db"):
 
 def race(writers, *lines):
     """Holds the new ledger until the writers are ready, so that they start together."""
+    with store.opened(Path("l.db").absolute(), write=True):
+        pass
     with closing(sqlite3.connect("l.db", isolation_level=None)) as barrier:
         barrier.execute("BEGIN IMMEDIATE")
         writers(*lines)
@@ -173,6 +175,7 @@ def newer_ledger():
     ("write", "complaint"),
     [
         (lambda: Path("l.db").write_text("id,y\n1,0\n"), "not a database"),
+        (lambda: Path("l.db").write_text(""), "is empty"),
         (lambda: Path("l.db").write_text("x"), "not a database"),
         (lambda: Path("l.db").write_bytes((HERE / "format-1.db").read_bytes()[:9000]), "damaged"),
         (other_database, "not a ledger"),

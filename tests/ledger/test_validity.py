@@ -1,7 +1,6 @@
 """One alpha holds across 50 attempts, and in blind mode even if they respond to each other."""
 
 import math
-from dataclasses import replace
 from functools import cache
 from itertools import count
 from statistics import NormalDist
@@ -11,9 +10,12 @@ import pytest
 from coverage_checks import assert_caught, assert_covers
 
 import riskcert as rc
-from riskcert.core.updates import ray_of
+from riskcert.core.updates import Choice, ray_of
+from riskcert.gating.accounts import Account, Budget
+from riskcert.gating.holdout import question
+from riskcert.gating.policy import Policy
 from riskcert.ledger import blind
-from riskcert.ledger.accounts import Account, Budget, next_budget
+from riskcert.ledger.matching import next_budget
 
 ALPHA, ATTEMPTS = 0.05, 50
 
@@ -31,7 +33,7 @@ def test_no_strategy_beats_alpha_in_blind_mode():
 
     def worst(passed_on):
         @cache
-        def risk(used, attempts):  # As a share of the purse.
+        def risk(used, attempts):  # As a share of the total.
             if not attempts:
                 return 0.0
             level, after_retain = Budget(1.0, used).level, risk(used + 1, attempts - 1)
@@ -43,23 +45,32 @@ def test_no_strategy_beats_alpha_in_blind_mode():
 
 
 @pytest.mark.parametrize("blend", [False, True])
-@pytest.mark.parametrize("extra", [{}, {"relative_margin": 0.01}, {"slice_margin": -0.5}])
-def test_what_a_release_inherits_is_no_part_of_any_other_test(holdout, blend, extra):
-    frame = holdout(n=200)
-    decision = rc.gate(
-        *(frame["y"], frame["old"], frame[["good", "fair"]], "brier"),
-        **{"blend": blend, "guard": False, "slices": frame["region"], **extra},
-    )
-    trial = decision._trial
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {},
+        {"relative_margin": 0.01},
+        {"slice_margin": -0.5},
+        {"require": "recall >= incumbent - 0.5"},
+    ],
+)
+def test_the_sign_tests_and_all_that_releases_inherit_fit_in_one_level(holdout, blend, extra):
+    frame = holdout()
+    arguments = (frame["y"], frame["old"], frame[["good", "fair"]])
+    options = {"loss": "brier", "blend": blend, "guard": False, "slices": frame["region"], **extra}
+    levels = Policy.of(*question(*arguments, **options)).levels
     rays = {ray_of([0] * a + [1] * b) for a in range(9) for b in range(9) if a + b}
-    total = 0.05 * ALPHA * ("relative_margin" in extra)
+    total, sizes = 0.0, {}
     for ray in rays if blend else [ray_of([0]), ray_of([1])]:
-        updates = trial.lattice.along(ray)
-        total += trial.deciding_level(updates[0]) * trial.lattice.nested
-        for update in updates:
-            total += blind.inherited(replace(decision, _update=update)).purse
-            total += trial.slice_levels(update, 2)[1] * ("slice_margin" in extra)
-    assert 0.7 * ALPHA < total <= ALPHA * (1 + 1e-12)
+        choices = list(map(Choice, levels.lattice.along(ray)))
+        total += levels.deciding(choices[0]) * levels.lattice.nested
+        for choice in choices:
+            assert levels.of_criterion(choice, 1) == levels.size(choice)
+            sizes[tuple(choice.update.weights.items())] = levels.size(choice)
+    assert 0.7 * ALPHA < total + sum(sizes.values()) <= ALPHA * (1 + 1e-12)
+    decision = rc.gate(*arguments, **options)
+    released = tuple((["good", "fair"].index(name), w) for name, w in decision.weights.items())
+    assert blind.inherited(decision).total == sizes[released]
 
 
 def overfits(ledger, rng, n=1500):

@@ -25,7 +25,7 @@ def write(path, label, attempts, shown):
 
 if __name__ == "__main__":
     rc.gate(None, [0.0, 1.0], [1.0, 0.5], "loss", support=(0, 1))
-    for module in ("ledger", "identity"):
+    for module in ("ledger", "attempting"):
         import_module(f"riskcert.ledger.{module}")
     for line in sys.stdin:
         if line == "wait\n":

@@ -1,9 +1,13 @@
 """The `riskcert` command."""
 
 import os
+import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NoReturn
+
+from riskcert.cli.outputs import Outputs
 
 RELEASE, RETAIN, FAILURE = 0, 1, 2
 
@@ -12,7 +16,19 @@ class Retained(Exception):
     """Raised by a command that ran to its end and keeps the incumbent."""
 
 
+class Terminated(BaseException):
+    """Raised for a signal that would otherwise end the process without removing its drafts."""
+
+
 def main() -> NoReturn:
+    for name in ("SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)
+        if number and signal.getsignal(number) == signal.SIG_DFL:  # nohup ignores SIGHUP.
+            signal.signal(number, _terminate)
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
+    if not sys.stdout:
+        print("Error: standard output is closed. Redirect it to a file instead.", file=sys.stderr)
+        sys.exit(FAILURE)
     code = run(sys.argv[1:])
     try:
         sys.stdout.flush()
@@ -23,32 +39,43 @@ def main() -> NoReturn:
 
 def run(arguments: Sequence[str]) -> int:
     """Run a command and return its exit code. Only a verdict can make that 1."""
+    outputs, failure = Outputs(arguments), None
     try:
         from riskcert.cli.app import app
 
-        app(list(arguments), prog_name="riskcert")
+        app(list(arguments), prog_name="riskcert", obj=outputs)
     except Retained:
         return RETAIN
     except SystemExit as stop:
-        return FAILURE if stop.code else RELEASE
+        if not stop.code:
+            return RELEASE
     except KeyboardInterrupt:
-        return FAILURE
+        pass
     except BaseException as error:
-        try:
-            _explain(error)
-        except Exception:
-            return FAILURE
+        failure = error
+    with suppress(Exception):
+        from riskcert.cli.console import say
+
+        if failure is not None:
+            say(_explained(failure), sys.stderr)
+        for warning in outputs.stale():
+            say(warning, sys.stderr)
     return FAILURE
 
 
-def _explain(error: BaseException) -> None:
-    from riskcert.cli.console import in_flags, say
+def _terminate(number: int, _: object) -> NoReturn:
+    signal.signal(number, signal.SIG_IGN)  # A second signal must not cut the cleaning short.
+    raise Terminated(f"riskcert was stopped by {signal.Signals(number).name}.")
+
+
+def _explained(error: BaseException) -> str:
+    from riskcert.cli.console import in_flags
     from riskcert.core.errors import InputError
 
-    if isinstance(error, InputError | OSError | ImportError | MemoryError):
-        say(f"Error: {in_flags(str(error) or type(error).__name__)}", sys.stderr)
-    else:
-        import traceback
+    if isinstance(error, InputError | OSError | ImportError | MemoryError | Terminated):
+        said = [in_flags(str(error) or type(error).__name__), *getattr(error, "__notes__", ())]
+        return f"Error: {' '.join(said)}"
+    import traceback
 
-        trace = "".join(traceback.format_exception(error))
-        say(f"{trace}Error: riskcert failed unexpectedly. Nothing is certified.", sys.stderr)
+    trace = "".join(traceback.format_exception(error))
+    return f"{trace}Error: riskcert failed unexpectedly. Nothing is certified."

@@ -22,7 +22,10 @@ from riskcert.core.errors import InputError
 
 
 class _Command(TyperCommand):
-    """Refuses a second value for an option that takes one, where the last would win in silence."""
+    """Refuses a second value for an option that takes one, where the last would win in silence.
+
+    It also has the `Outputs` checked before the command starts.
+    """
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         COMMAND_LINE.set(shlex.join(["riskcert", str(self.name), *args]))
@@ -36,6 +39,11 @@ class _Command(TyperCommand):
                     _INSTEAD.get(str(option.name), "Give it once."),
                 )
         return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        if ctx.obj is not None:
+            ctx.obj.check(ctx.params)
+        return super().invoke(ctx)
 
 
 _INSTEAD = {

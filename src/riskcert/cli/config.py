@@ -9,7 +9,17 @@ from typer import Context
 from riskcert.core.errors import InputError
 
 _PLURALS = {"candidates": "candidate", "slices": "slice", "groups": "group", "ids": "id"}
-_OF_A_GATE = ("report", "markdown", "out", "json", "ledger", "holdout", "blind", "scheduler")
+_OF_A_GATE = (
+    "report",
+    "markdown",
+    "out",
+    "json",
+    "ledger",
+    "holdout",
+    "blind",
+    "unrelated",
+    "scheduler",
+)
 """One file may serve several commands, so those that lack these options pass over them."""
 
 

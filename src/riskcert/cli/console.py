@@ -2,11 +2,14 @@
 
 import re
 import sys
+from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import fields
-from typing import TextIO
+from typing import Any, TextIO
 
+from riskcert.core.json_text import to_json
 from riskcert.core.text import printable
+from riskcert.core.verdict import Verdict
 
 COMMAND_LINE = ContextVar("COMMAND_LINE", default="")
 """The command that is running, as a report quotes it."""
@@ -26,8 +29,9 @@ _FLAGS = {
 }
 _OTHER_OPTIONS = (
     *("blind", "budget", "burn_in", "filter", "holdout", "macro", "missing"),
-    *("per", "pool", "power", "proxy", "rounds", "score", "seed", "steer", "strata"),
+    *("per", "pool", "power", "proxy", "rounds", "score", "seed", "steer", "strata", "unrelated"),
 )
+_PROSE = ("assumptions", "notes", "unavailable")
 
 
 def in_flags(message: str) -> str:
@@ -41,6 +45,26 @@ def in_flags(message: str) -> str:
         return f"`--{name.replace('_', '-')}`" if name in options else f"`{_FLAGS.get(name, name)}`"
 
     return re.sub(r"`(\w+)(?:=True)?`", flag, message)
+
+
+def verdict_of(result: Any) -> Verdict:
+    """The verdict of a decision, a plan or a ranking, with options named as flags."""
+    verdict: Verdict = result.verdict()
+    return verdict.reworded(in_flags)
+
+
+def show(result: Any, as_json: bool) -> None:
+    """Print a decision, a plan or a ranking."""
+    say(to_json(_reworded(result.to_dict())) if as_json else str(verdict_of(result)))
+
+
+def _reworded(value: Any, is_prose: bool = False) -> Any:
+    """Plain data in which the sentences, and no user's names, have options named as flags."""
+    if isinstance(value, Mapping):
+        return {key: _reworded(item, is_prose or key in _PROSE) for key, item in value.items()}
+    if is_prose and isinstance(value, list | tuple):
+        return [_reworded(item, is_prose) for item in value]
+    return in_flags(value) if is_prose and isinstance(value, str) else value
 
 
 def say(text: str, stream: TextIO | None = None) -> None:

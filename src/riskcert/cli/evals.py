@@ -68,6 +68,7 @@ def evals(
     ledger_file: g.LedgerFile = None,
     holdout: g.HoldoutName = None,
     blind: g.Blind = False,
+    unrelated: g.Unrelated = False,
     as_json: o.Json = False,
     report: g.Report = None,
     markdown: g.Markdown = None,
@@ -81,7 +82,7 @@ def evals(
     from riskcert.io.evals import gate_runs, runs_of
 
     del options["config"]
-    ledger = g.ledger_of(ledger_file, blind, holdout)
+    ledger = g.ledger_of(ledger_file, blind, holdout, unrelated)
     (_, incumbent), *candidates = named_runs([old, *new]).items()
     runs = runs_of(incumbent, dict(candidates))
     o.check_outputs([report, markdown, out, ledger_file], files_of(runs))

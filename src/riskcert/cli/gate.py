@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from riskcert.cli import Retained
 from riskcert.cli import options as o
-from riskcert.cli.console import COMMAND_LINE, in_flags, say
+from riskcert.cli.console import COMMAND_LINE, show, verdict_of
 from riskcert.cli.holdout import HoldoutOptions
 from riskcert.cli.select import Missing, SelectionFile, gate_selection
 from riskcert.core.errors import InputError
-from riskcert.core.json_text import to_json
 from riskcert.data.table import Table
 from riskcert.gating.decision import PredictionDecision
 from riskcert.gating.gate_table import gate_table
@@ -52,6 +51,12 @@ Blind = Annotated[
         "--blind", help="Show only pass or fail, so that later candidates may respond to it."
     ),
 ]
+Unrelated = Annotated[
+    bool,
+    o.reuse_option(
+        "--unrelated", help="Declare that rows with a new --holdout name were never gated before."
+    ),
+]
 
 
 @o.taking(o.COLUMNS, o.SETTINGS, o.PROXY, o.MODELS_IF_NO_SELECTION)
@@ -62,6 +67,7 @@ def gate(
     ledger_file: LedgerFile = None,
     holdout: HoldoutName = None,
     blind: Blind = False,
+    unrelated: Unrelated = False,
     as_json: o.Json = False,
     report: Report = None,
     markdown: Markdown = None,
@@ -75,10 +81,10 @@ def gate(
     """
     from riskcert.io.tables.paths import list_files
 
+    ledger = ledger_of(ledger_file, blind, holdout, unrelated)
     if selection is not None:
         inputs = [path for file in files for path in list_files(file).paths]
         o.check_outputs([report, markdown, out, ledger_file], [*inputs, selection])
-        ledger = ledger_of(ledger_file, blind, holdout)
         drawn, given = gate_selection(files, selection, options, missing, ledger, holdout)
         write_outputs(
             drawn, given.source, given.origin(), report=report, markdown=markdown, out=out
@@ -91,7 +97,7 @@ def gate(
     columns, settings, id_column = given.columns, given.settings, given.id_column
     settings.check(columns)
     outputs = [report, markdown, out, ledger_file]
-    if ledger := ledger_of(ledger_file, blind, holdout):
+    if ledger:
         settings = ledger.checked(columns, settings, id_column, holdout)
 
     with ExitStack() as stack:
@@ -119,16 +125,17 @@ def gate(
     announce(decision, as_json)
 
 
-def ledger_of(path: Path | None, blind: bool, holdout: str | None) -> "Ledger | None":
+def ledger_of(
+    path: Path | None, blind: bool, holdout: str | None, unrelated: bool
+) -> "Ledger | None":
     """The ledger that the options ask for, if any."""
     if path is not None:
         from riskcert.ledger.ledger import Ledger
 
-        return Ledger(path, blind=blind)
-    if blind or holdout is not None:
-        raise InputError(
-            f"{'--blind' if blind else '--holdout'} needs a ledger: add --ledger FILE."
-        )
+        return Ledger(path, blind=blind, unrelated=unrelated)
+    if blind or unrelated or holdout is not None:
+        flag = "--blind" if blind else "--unrelated" if unrelated else "--holdout"
+        raise InputError(f"{flag} needs a ledger: add --ledger FILE.")
     return None
 
 
@@ -145,25 +152,15 @@ def write_outputs(
     if report:
         facts = {"Data fingerprint": origin.fingerprint, "Command": COMMAND_LINE.get()}
         known = [(name, value) for name, value in facts.items() if value]
-        write_page(
-            decision.verdict().reworded(in_flags), figure_of(decision), report, source, known
-        )
+        write_page(verdict_of(decision), figure_of(decision), report, source, known)
     if markdown:
-        write_markdown(decision.verdict().reworded(in_flags), markdown, source)
+        write_markdown(verdict_of(decision), markdown, source)
     if out:
         save_release(decision, out, origin)
 
 
 def announce(decision: PredictionDecision, as_json: bool) -> None:
     """Print a decision, and end the command with its exit code."""
-    if as_json:
-        record = decision.to_dict()
-        record["assumptions"] = list(map(in_flags, record["assumptions"]))
-        record["notes"] = list(map(in_flags, record["notes"]))
-        if "ledger" in record:
-            record["ledger"]["notes"] = list(map(in_flags, record["ledger"]["notes"]))
-        say(to_json(record))
-    else:
-        say(str(decision.verdict().reworded(in_flags)))
+    show(decision, as_json)
     if not decision.released:
         raise Retained

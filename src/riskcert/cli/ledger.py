@@ -1,7 +1,7 @@
 """`riskcert ledger`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument
 
@@ -9,12 +9,7 @@ from riskcert.cli import options as o
 from riskcert.cli.console import say
 from riskcert.core.errors import InputError
 from riskcert.core.json_text import to_json
-from riskcert.core.text import printable
-from riskcert.core.verdict import Listing
-from riskcert.report.phrases import describe
-
-if TYPE_CHECKING:
-    from riskcert.ledger.accounts import Account, Attempt
+from riskcert.report.ledger import statement
 
 
 def ledger(
@@ -25,28 +20,12 @@ def ledger(
     from riskcert.ledger.ledger import Ledger
 
     if not file.exists():
-        raise InputError(f"There is no ledger {file}. `riskcert gate --ledger {file}` starts one.")
+        raise InputError(
+            f"There is no ledger {file}.", f"`riskcert gate --ledger {file}` starts one."
+        )
     accounts = Ledger(file).accounts()
     if as_json:
         say(to_json({"holdouts": [account.to_dict() for account in accounts]}))
     else:
-        say("\n\n".join(map(_statement, accounts)) or f"{file} has no attempts yet.")
-
-
-def _statement(account: "Account") -> str:
-    from textwrap import fill
-
-    rows = [
-        [f"{each.number}. {each.time}", f"{each.level:g}", f"{each.after.left:.3g}", _result(each)]
-        for each in account.attempts
-    ]
-    title = f"Holdout {account.name} ({'blind' if account.blind else 'bounds shown'})"
-    listing = Listing(title, ["attempt", "level", "left", "result"], rows)
-    return f"{listing}\n{fill(printable(account.outlook()), 96)}"
-
-
-def _result(attempt: "Attempt") -> str:
-    if attempt.outcome == "release":
-        return f"released {describe(attempt.weights)}"
-    tried = ", ".join(attempt.candidates[:5]) + ", ..." * (len(attempt.candidates) > 5)
-    return f"{'not released' if attempt.outcome == 'retain' else 'out of range'}: {tried}"
+        statements = (statement(account.to_dict(), account.outlook()) for account in accounts)
+        say("\n\n".join(statements) or f"{file} has no attempts yet.")

@@ -4,12 +4,11 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from riskcert.cli import options as o
-from riskcert.cli.console import in_flags, say
+from riskcert.cli.console import show, verdict_of
 from riskcert.cli.gate import Report
 from riskcert.cli.holdout import HoldoutOptions
 from riskcert.core.atomic import atomic_write
 from riskcert.core.errors import InputError
-from riskcert.core.json_text import to_json
 from riskcert.io.progress import progress
 from riskcert.report.html import write_page
 
@@ -54,12 +53,10 @@ def plan(
         size = DEFAULT_POOL if pool is None else pool
         planned = plan_table(table, columns, settings, power, table.rows, size)
 
-    verdict = planned.verdict().reworded(in_flags)
     figure = planned.plot() if plot or report else None
     if plot and figure:
         with atomic_write(plot) as file:
             figure.savefig(file, format=plot.suffix[1:].lower(), dpi=150)
     if report:
-        write_page(verdict, figure, report, given.source)
-    reasons = {name: in_flags(reason) for name, reason in planned.unavailable.items()}
-    say(to_json(planned.to_dict() | {"unavailable": reasons}) if as_json else str(verdict))
+        write_page(verdict_of(planned), figure, report, given.source)
+    show(planned, as_json)

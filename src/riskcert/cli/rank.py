@@ -8,11 +8,10 @@ from typer import Argument
 
 from riskcert.cli import gate as g
 from riskcert.cli import options as o
-from riskcert.cli.console import in_flags, say
+from riskcert.cli.console import show, verdict_of
 from riskcert.cli.evals import LOGS, files_of, named_runs
 from riskcert.cli.holdout import HoldoutOptions
 from riskcert.core.errors import InputError
-from riskcert.core.json_text import to_json
 from riskcert.report.html import write_page
 from riskcert.report.markdown import write_markdown
 
@@ -65,13 +64,12 @@ def rank(
     del options["config"]
     outputs = [report, markdown]
     ranking = _of_runs(files, outputs, options) or _of_tables(files, outputs, options)
-    verdict, source = ranking.verdict().reworded(in_flags), ", ".join(Path(f).name for f in files)
+    verdict, source = verdict_of(ranking), ", ".join(Path(f).name for f in files)
     if report:
         write_page(verdict, ranking.plot(), report, source)
     if markdown:
         write_markdown(verdict, markdown, source)
-    record = ranking.to_dict() | {"assumptions": list(verdict.assumptions)}
-    say(to_json(record) if as_json else str(verdict))
+    show(ranking, as_json)
 
 
 def _of_runs(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,10 +11,12 @@ from riskcert.core.decision import ComparisonDecision
 from riskcert.core.errors import InputError
 from riskcert.core.types import Floats, Interval
 from riskcert.core.verdict import Verdict
+from riskcert.gating.accounts import Receipt
 from riskcert.gating.holdout import is_dask, named
 from riskcert.gating.models import shared_methods, unwrapped
 from riskcert.gating.release import Guard, Release
 from riskcert.report import comparison
+from riskcert.report.ledger import without_bounds
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -169,6 +171,11 @@ class GateDecision(PredictionDecision):
         The part of `alpha` at which each criterion of the considered update was bounded.
     estimates : mapping of str to (float, float)
         The incumbent's and the update's values of the metrics that are shown but not certified.
+    ledger : Receipt or None
+        Under a `Ledger`: the `attempt`, whether it was a `repeat`, and the holdout's `account`.
+        `alpha` is then the attempt's share.
+    has_bounds : bool
+        False under a blind ledger. All estimates and bounds are then NaN, and there is no plot.
 
     Examples
     --------
@@ -180,6 +187,15 @@ class GateDecision(PredictionDecision):
 
     level: float = math.nan
     bands: Mapping[str | None, BlendBand] = field(default_factory=dict)
+    ledger: Receipt | None = None
+
+    def __post_init__(self) -> None:
+        if self.has_bounds:
+            super().__post_init__()
+
+    @property
+    def has_bounds(self) -> bool:
+        return not (self.ledger and self.ledger.entry_only)
 
     @property
     def band(self) -> BlendBand | None:
@@ -198,11 +214,17 @@ class GateDecision(PredictionDecision):
             far = "more than" if self.guard.closed else "at least as much as"
             rows = "that the selection set aside" if self.labelling else "of the holdout"
             limit = f"{far} on any row {rows}"
-        return comparison.verdict(self, comparison.how_to_serve(self, limit, self.threshold))
+        write = comparison.verdict if self.has_bounds else without_bounds
+        verdict = write(self, comparison.how_to_serve(self, limit, self.threshold))
+        entry = self.ledger.findings() if self.ledger else []
+        return replace(verdict, findings=[*verdict.findings, *entry])
 
     def plot(self) -> "Figure":
         """Each candidate's interval, the band over the blend weight, and the slices."""
+        if not self.has_bounds:
+            raise InputError("This decision has no bounds to plot.", "Print it to see the verdict.")
         return comparison.figure(self, self.band.to_dict() if self.band else None)
 
     def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {"band": self.band and self.band.to_dict()}
+        entry = {"ledger": self.ledger.to_dict()} if self.ledger else {}
+        return super().to_dict() | {"band": self.band and self.band.to_dict()} | entry

@@ -51,10 +51,29 @@ class Guard:
 
 @dataclass(frozen=True)
 class Release:
-    """What to serve. With no `weights` it is the incumbent.
+    """What to serve: a decision's `release`, or the result of `load_release`.
 
-    `classes` are in the order of a matrix whose columns have no names. Of two classes, `positive`
-    is the one that the `threshold` is for.
+    Attributes
+    ----------
+    loss : Loss or None
+        The loss whose change the guard limits, and whose domain the predictions must lie in.
+    weights : mapping of str to float
+        The candidates' weights; the rest stays with the incumbent, which is all of it if empty.
+    guard : Guard or None
+        Where to keep the incumbent's prediction.
+    target_range : Interval
+        The targets over which the guard takes a row's largest change in loss.
+    threshold : float or None
+        The score above which a row is positive, if the gate was given one.
+    classes, positive
+        The classes in the order of a matrix whose columns have no names and, of two classes, the
+        one that the `threshold` is for.
+
+    Examples
+    --------
+    >>> import riskcert as rc
+    >>> rc.Release(None, {"new": 0.25}).apply([0.0, 4.0], {"new": [4.0, 0.0]})
+    array([1., 3.])
     """
 
     loss: Loss | None
@@ -80,8 +99,21 @@ class Release:
     ) -> NDArray[Any]:
         """The predictions of exactly what was certified, for new rows.
 
-        Columns with names are matched by name, and are served in the order of the incumbent's.
-        `headers` names the columns of plain matrices: the incumbent's, then those in `weights`.
+        Parameters
+        ----------
+        incumbent, candidates
+            The models' predictions, the candidates' by name. Columns with names are matched by
+            name, and are served in the order of the incumbent's.
+        sample_weight : array-like, optional
+            Each row's weight. It is needed only if the guard is `weighted`.
+        locate : callable
+            Turns a row's position into the words by which an error names it.
+        headers : sequence, optional
+            The names of the columns of plain matrices: the incumbent's, then those in `weights`.
+
+        Returns
+        -------
+        ndarray
         """
         return self.serve(incumbent, candidates, sample_weight, locate, headers)[0]
 

@@ -33,14 +33,15 @@ class Format:
             record = json.loads(Path(path).read_bytes())
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise InputError(f"{path} {self.stranger} It is not JSON: {error}.") from None
         if not isinstance(record, dict) or record.get("format") != self.name:
             raise InputError(f"{path} {self.stranger}")
         if record.get("version") not in (self.version, *self.older):
             raise InputError(
                 f"{path} has format version {record.get('version')!r}, and this riskcert reads "
-                f"{self.version}. Upgrade riskcert."
+                f"{self.version}.",
+                "Upgrade riskcert.",
             )
         return record
 

@@ -1,39 +1,64 @@
-"""Gating under a ledger: find the holdout's account, take a share, record it, then answer."""
+"""`Ledger`: one alpha for all the attempts on a holdout. See docs/ledger.md."""
 
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from riskcert.core.errors import AssumptionError, InputError
+from riskcert.core.errors import InputError
 from riskcert.data.columns import Columns
 from riskcert.data.table import Table
+from riskcert.gating.accounts import Account
 from riskcert.gating.decision import GateDecision
-from riskcert.gating.gate_table import gate_table
 from riskcert.gating.holdout import question
-from riskcert.gating.policy import Policy
-from riskcert.gating.selection.reading import DrawnTable
 from riskcert.gating.settings import Settings
-from riskcert.ledger import blind as blinding
-from riskcert.ledger.accounts import Account, Attempt, LedgerDecision, Outcome, Receipt, next_budget
-from riskcert.ledger.matching import accounts_of
-from riskcert.ledger.store import HoldoutIdentity, LedgerFile, opened
+from riskcert.ledger.blind import blinded, concealed
+from riskcert.ledger.store import opened
 from riskcert.metrics.as_metric import MetricLike
 
 T = TypeVar("T")
 
 
 class Ledger:
-    """A file that shares one alpha among all the attempts on each holdout; see docs/ledger.md.
+    """A file that shares one alpha among all the attempts on each holdout.
 
-    With `blind`, decisions show only what is released, and candidates may respond to them.
+    Parameters
+    ----------
+    path : str or path
+        The ledger's file. The first attempt creates it.
+    blind : bool
+        Show only what is released, with no estimate or bound. Candidates may then be built in
+        response to earlier verdicts.
+    unrelated : bool
+        Declare that rows with a new `holdout` name were never gated under this ledger. Without
+        it, only ids or groups that the ledger has not seen get a fresh alpha.
+
+    Notes
+    -----
+    With probability at least 1 - alpha, no attempt on a holdout, past or future, releases falsely
+    (docs/proofs/ledger.md). This assumes what `riskcert.gate` does and, unless the ledger is blind,
+    that no candidate responds to an earlier result.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import riskcert as rc
+    >>> y, old, new = [0, 1] * 50, [0.5] * 100, [0.1, 0.9] * 50
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     ledger = rc.Ledger(f"{folder}/ledger.db")
+    ...     for metric in ("brier", "accuracy", "brier"):
+    ...         decision = ledger.gate(y, old, {"new": new}, metric, ids=range(100))
+    ...         print(decision.released, decision.alpha, decision.ledger.repeat)
+    True 0.0125 False
+    True 0.0075 False
+    True 0.0125 True
     """
 
-    def __init__(self, path: str | os.PathLike[str], *, blind: bool = False) -> None:
-        self.path, self.blind = Path(path).absolute(), blind
+    def __init__(
+        self, path: str | os.PathLike[str], *, blind: bool = False, unrelated: bool = False
+    ) -> None:
+        self.path, self.blind, self.unrelated = Path(path).absolute(), blind, unrelated
 
     def gate(
         self,
@@ -45,22 +70,31 @@ class Ledger:
         ids: Any = None,
         holdout: str | None = None,
         **options: Any,
-    ) -> LedgerDecision | blinding.BlindDecision:
+    ) -> GateDecision:
         """`riskcert.gate` at this attempt's share of `alpha`, which is recorded first.
 
-        Guarantee: with probability at least 1 - alpha, no attempt on the holdout, past or future,
-        is released falsely (docs/proofs/ledger.md). An identical call costs nothing.
-        Assumed: as for `gate`; unless blind, no candidate responds to an earlier result.
+        A whole policy is one attempt, however many candidates and requirements it has. An
+        identical call costs nothing.
 
-        Args:
-            ids: Each row's id. Calls that share an id share one alpha.
-            holdout: A name for the holdout, in place of ids or to tell apart holdouts that
-                number their rows alike.
-            options: Any other argument of `riskcert.gate`. `alpha` is the total for all attempts.
+        Parameters
+        ----------
+        y, incumbent, candidates, loss
+            As in `riskcert.gate`.
+        ids : array-like, optional
+            Each row's id. Calls that share an id share one alpha. Without ids, `groups` serve.
+        holdout : str, optional
+            A name for the holdout, in place of ids or beside them. Letter case does not matter.
+        **options
+            Any other argument of `riskcert.gate`. `alpha` is the total for all attempts.
+
+        Returns
+        -------
+        GateDecision
+            Its `alpha` is the attempt's share, and its `ledger` holds the holdout's account.
         """
         table, columns, settings = question(y, incumbent, candidates, loss=loss, ids=ids, **options)
         if ids is not None and columns.group is None:
-            from riskcert.ledger.identity import Digests
+            from riskcert.ledger.digests import Digests
 
             Digests(table).check_unique("ids")
         return self.gate_table(table, columns, settings, None if ids is None else "ids", holdout)
@@ -72,40 +106,27 @@ class Ledger:
         settings: Settings,
         ids: str | None = None,
         holdout: str | None = None,
-    ) -> LedgerDecision | blinding.BlindDecision:
+    ) -> GateDecision:
         """`gate` for rows from any source. `ids` names a column of the table."""
-        from riskcert.ledger.identity import call_of, holdout_of
+        from riskcert.ledger.attempting import LedgerCall
 
         settings = self.checked(columns, settings, ids, holdout)
-
-        def identify() -> tuple[Policy, HoldoutIdentity, str]:
-            policy = Policy.of(table, columns, settings)
-            rows = holdout_of(table, columns, ids, holdout)
-            return policy, rows, call_of(table, policy, ids if self.blind else None)
-
-        policy, rows, call = self.shielded(identify)
-        if self.blind:  # A check may have caused an earlier retain, so `accept` makes a new call.
-            call = " ".join([call, *settings.accept])
-        if isinstance(table, DrawnTable):
-            call = f"{table.draw} {table.round} {call}"
-        with opened(self.path, write=True) as book:
-            numbers, notes = accounts_of(book, rows, settings.alpha, self.blind)
-            entry = _Entry(book, numbers, call, rows.content, table, columns, settings, self.blind)
-            decision, attempt, repeat = entry.make()
-            account = min(map(book.account, numbers), key=lambda account: account.left)
-        receipt = Receipt(account=account, attempt=attempt, repeat=repeat, notes=notes)
-        if attempt.outcome == "breach":
-            raise blinding.breach()
-        if self.blind or decision is None:
-            return blinding.BlindDecision.of(policy, rows.count, receipt)
-        return LedgerDecision.entered(decision, receipt)
+        identify = partial(LedgerCall.of, table, columns, settings, ids, holdout, self.blind)
+        return self.shielded(identify).decide(self.path, self.unrelated)
 
     def accounts(self) -> list[Account]:
-        """Each holdout's attempts, what is left of its alpha, and when fresh data is due."""
+        """What the ledger knows of each holdout.
+
+        Returns
+        -------
+        list of Account
+            Each has a `name`, its `attempts`, its total `alpha`, what is `spent` and `left` of
+            that, the `next_level`, `attempts_until_due`, `fresh_data_due` and `outlook()`.
+        """
         if not self.path.exists():
             return []
-        with opened(self.path, write=False) as book:
-            return list(map(book.account, book.numbers()))
+        with opened(self.path, write=False) as file:
+            return list(map(file.account, file.numbers()))
 
     def checked(
         self, columns: Columns, settings: Settings, ids: str | None, holdout: str | None
@@ -113,86 +134,19 @@ class Ledger:
         """The settings to gate with, after every check that needs no rows."""
         if holdout is None and ids is None and columns.group is None:
             raise InputError(
-                "A ledger must know which holdout this is. Give the rows' `ids`, or a name with "
-                "`holdout`."
+                "A ledger must know which holdout this is.",
+                "Give the rows' `ids`, or a name with `holdout`.",
             )
         if holdout is not None and not (isinstance(holdout, str) and holdout.strip()):
             raise InputError(f"`holdout` must be a name, not {holdout!r}.")
+        if holdout is None and self.unrelated:
+            raise InputError(
+                "`unrelated=True` is about rows with a new name, and these have none.",
+                "Name them with `holdout`.",
+            )
         settings.check(columns)
-        return blinding.blinded(settings, columns) if self.blind else settings
+        return blinded(settings, columns) if self.blind else settings
 
     def shielded(self, work: Callable[[], T]) -> T:
         """Do some work on the rows. If blind, its errors do not quote them."""
-        return blinding.concealed(work) if self.blind else work()
-
-
-@dataclass(frozen=True)
-class _Entry:
-    """One call, while it holds the ledger: a blind attempt's level depends on the one before."""
-
-    book: LedgerFile
-    numbers: Sequence[int]
-    call: str
-    content: str
-    table: Table
-    columns: Columns
-    settings: Settings
-    blind: bool
-
-    def make(self) -> tuple[GateDecision | None, Attempt, bool]:
-        """The decision (None if a blind call has none), its entry, and whether that is old."""
-        accounts = list(map(self.book.account, self.numbers))
-        same = [old for account in accounts for old in account.attempts if old.call == self.call]
-        if same and self.blind:  # Gating again could only add an outcome, with no budget for it.
-            return None, same[-1], True
-        if same:
-            again, old = self._gate(same[-1].level), same[-1]
-            # Should a later release decide otherwise, that is a second chance, and is paid for.
-            if isinstance(again, GateDecision) and again.weights == old.weights:
-                return again, old, True
-        budget = next_budget(accounts)
-        paid = self._paid_level(accounts)
-        level, after = (paid, budget) if paid else (budget.level, budget.spent())
-        found = self._gate(level)
-        decision = None if isinstance(found, str) else found
-        outcome: Outcome = "retain" if found == "retain" else "breach"
-        if decision is not None:
-            outcome = "release" if decision.released else "retain"
-            if self.blind and decision.released:
-                after = blinding.inherited(decision)
-        attempt = Attempt(
-            number=1 + max((old.number for each in accounts for old in each.attempts), default=0),
-            time=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
-            call=self.call,
-            content=self.content,
-            candidates=tuple(self.columns.candidates),
-            level=level,
-            outcome=outcome,
-            weights=decision.weights if decision else {},
-            after=after,
-        )
-        for number in self.numbers:
-            self.book.enter(number, attempt)
-        return decision, attempt, False
-
-    def _paid_level(self, accounts: Sequence[Account]) -> float | None:
-        """A selection's rounds divide one attempt's level, so a new round costs nothing more."""
-        if not isinstance(table := self.table, DrawnTable):
-            return None
-        earlier = [[a for a in each.attempts if a.call.startswith(table.draw)] for each in accounts]
-        rounds = {int(attempt.call.split()[1]) for attempts in earlier for attempt in attempts}
-        if not all(earlier) or table.round in rounds:
-            return None
-        return min(attempts[-1].level for attempts in earlier)
-
-    def _gate(self, level: float) -> GateDecision | Outcome:
-        settings = replace(self.settings, alpha=level)
-        if not self.blind:
-            return gate_table(self.table, self.columns, settings)
-        ranges = (settings.support, settings.max_change, settings.target_range, settings.max_weight)
-        declares = any(declared is not None for declared in ranges)
-        try:
-            gate = partial(gate_table, self.table, self.columns, settings)
-            return blinding.concealed(partial(blinding.unless_checks_fail, gate), declares)
-        except AssumptionError:
-            return "breach"
+        return concealed(work) if self.blind else work()

@@ -13,7 +13,6 @@ import riskcert
 from riskcert.core.atomic import atomic_write
 from riskcert.core.text import printable
 from riskcert.core.verdict import Verdict
-from riskcert.ledger.blind import BlindDecision
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,12 +25,30 @@ class Reportable(Protocol):
 
 
 def save_report(decision: Reportable, path: str | os.PathLike[str]) -> None:
-    """Write the verdict, the intervals, the band and the assumptions as one HTML file."""
+    """Write a decision as one dated HTML page that needs no other file.
+
+    Parameters
+    ----------
+    decision : Decision, Plan or Ranking
+        The page holds its verdict, tables, plot and assumptions.
+    path : str or path
+        It is written atomically, and replaces nothing but another report.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import riskcert as rc
+    >>> decision = rc.gate([0, 1] * 50, [0.5] * 100, {"new": [0.1, 0.9] * 50}, "brier")
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     rc.save_report(decision, f"{folder}/report.html")
+    ...     "RELEASE" in pathlib.Path(folder, "report.html").read_text("utf-8")
+    True
+    """
     write_page(decision.verdict(), figure_of(decision), path)
 
 
 def figure_of(decision: Reportable) -> "Figure | None":
-    return None if isinstance(decision, BlindDecision) else decision.plot()
+    return decision.plot() if getattr(decision, "has_bounds", True) else None
 
 
 def write_page(

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import riskcert
 from riskcert.core.atomic import atomic_write
-from riskcert.core.text import printable
+from riskcert.core.text import printable, timestamp
 from riskcert.core.verdict import Listing, Verdict
 from riskcert.report.html import Reportable
 
@@ -24,7 +24,25 @@ _CODE = re.compile(f"{_ARGUMENT}|{_LIVE.pattern}", re.IGNORECASE)
 
 
 def to_markdown(decision: Reportable) -> str:
-    """The verdict, its tables and its assumptions in GitHub's Markdown. Names stay plain text."""
+    """A decision in GitHub's Markdown, for a pull request or a job's summary.
+
+    Parameters
+    ----------
+    decision : Decision, Plan or Ranking
+        Users' names in it stay plain text.
+
+    Returns
+    -------
+    str
+        The verdict, its tables, its assumptions and the present time.
+
+    Examples
+    --------
+    >>> import riskcert as rc
+    >>> decision = rc.gate([0, 1] * 50, [0.5] * 100, {"new": [0.1, 0.9] * 50}, "brier")
+    >>> rc.to_markdown(decision).splitlines()[0]
+    '### RELEASE new'
+    """
     return _page(decision.verdict())
 
 
@@ -41,7 +59,7 @@ def _page(verdict: Verdict, source: str = "") -> str:
         *(_text(finding, _CODE) for finding in verdict.findings),
         *map(_table, verdict.listings),
         _folded("Assumed", assumed),
-        f"<sub>{_text(footer)}</sub>",
+        f"<sub>{_text(footer)}, {timestamp()}</sub>",
     ]
     return "\n\n".join(parts) + "\n"
 
