@@ -42,7 +42,7 @@ def test_exit_codes(capsys):
         (["--candidate", "better", "--metric", "brier"], "given more than once"),
         (["--candidate", "better", "--group", "y", "--group", "w"], "--group A+B"),
         (["--candidate", "better", "--alpha", "five"], "--alpha"),
-        (["--candidate", "better", "--out", "holdout.csv"], "already an input"),
+        (["--candidate", "better", "--out", "holdout.csv"], "is not replaced"),
         (["--candidate", "better", "--out", "a", "--report", "a"], "already an input or an output"),
         (["--candidate", "better", "--report", "nowhere/report.html"], "Cannot write"),
         ([], "--candidate"),

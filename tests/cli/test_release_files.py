@@ -143,6 +143,8 @@ def test_a_blend_under_any_metric_serves_the_same_predictions(metric, tmp_path):
 
 def test_a_decision_that_is_not_about_predictions_is_refused(tmp_path):
     X = np.random.default_rng(0).uniform(-1, 1, (200, 1))
-    step = rc.safe_step(rc.LinearProblem(X, X[:, 0], [0.0], "absolute"), rc.Ball(1.0), rng=0)
+    step = rc.safe_step(
+        rc.LinearProblem(X, X[:, 0], [0.0], "absolute"), rc.Ball(1.0), guard=True, rng=0
+    )
     with pytest.raises(rc.InputError, match="not for a StepDecision"):
         rc.save_release(step, tmp_path / "release.json")

@@ -202,16 +202,16 @@ def test_a_stop_that_valid_rows_can_meet_looks_like_any_other_retain(holdout):
         good=pl.when(pl.col("id") >= 1000).then(1.0 - pl.col("y")).otherwise("good")
     )
     stops = {
-        "average": (pooled_worse, "brier"),
-        "undefined": (frame.with_columns(y=0 * pl.col("y")), "auc"),
-        "no-skill": (frame.with_columns(old=1 - pl.col("old")), "brier"),
+        "average": (pooled_worse, "brier", groups),
+        "undefined": (frame.with_columns(y=0 * pl.col("y")), "auc", None),
+        "no-skill": (frame.with_columns(old=1 - pl.col("old")), "brier", None),
     }
-    for rows, metric in stops.values():
+    for rows, metric, units in stops.values():
         with pytest.raises(rc.InputError):
-            rc.gate(rows["y"], rows["old"], rows[["good"]], metric, groups=groups)
+            rc.gate(rows["y"], rows["old"], rows[["good"]], metric, groups=units)
         shown = []
         for each in (rows, frame.with_columns(good="bad")):
-            decision = blind(each, ["good"], metric, groups=groups)
+            decision = blind(each, ["good"], metric, groups=units)
             shown.append((str(decision), repr(decision.to_dict())))
             Path("l.db").unlink()
         assert shown[0] == shown[1]

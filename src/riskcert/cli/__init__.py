@@ -7,13 +7,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn
 
+from riskcert.cli.console import Retained, in_flags, say
 from riskcert.cli.outputs import Outputs
+from riskcert.core.errors import InputError
 
 RELEASE, RETAIN, FAILURE = 0, 1, 2
-
-
-class Retained(Exception):
-    """Raised by a command that ran to its end and keeps the incumbent."""
 
 
 class Terminated(BaseException):
@@ -54,8 +52,6 @@ def run(arguments: Sequence[str]) -> int:
     except BaseException as error:
         failure = error
     with suppress(Exception):
-        from riskcert.cli.console import say
-
         if failure is not None:
             say(_explained(failure), sys.stderr)
         for warning in outputs.stale():
@@ -69,9 +65,6 @@ def _terminate(number: int, _: object) -> NoReturn:
 
 
 def _explained(error: BaseException) -> str:
-    from riskcert.cli.console import in_flags
-    from riskcert.core.errors import InputError
-
     if isinstance(error, InputError | OSError | ImportError | MemoryError | Terminated):
         said = [in_flags(str(error) or type(error).__name__), *getattr(error, "__notes__", ())]
         return f"Error: {' '.join(said)}"

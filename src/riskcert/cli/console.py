@@ -7,7 +7,6 @@ from contextvars import ContextVar
 from dataclasses import fields
 from typing import Any, TextIO
 
-from riskcert.core.json_text import to_json
 from riskcert.core.text import printable
 from riskcert.core.verdict import Verdict
 
@@ -34,6 +33,10 @@ _OTHER_OPTIONS = (
 _PROSE = ("assumptions", "notes", "unavailable")
 
 
+class Retained(Exception):
+    """Raised by a command that ran to its end and keeps the incumbent."""
+
+
 def in_flags(message: str) -> str:
     """Render a message for the command line, where a Python argument in backticks is its flag."""
     from riskcert.gating.settings import Settings
@@ -55,6 +58,8 @@ def verdict_of(result: Any) -> Verdict:
 
 def show(result: Any, as_json: bool) -> None:
     """Print a decision, a plan or a ranking."""
+    from riskcert.core.json_text import to_json  # A failure to import NumPy must exit 2.
+
     say(to_json(_reworded(result.to_dict())) if as_json else str(verdict_of(result)))
 
 

@@ -1,20 +1,22 @@
 """`riskcert demo`."""
 
 import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
+from typer import Context
 
-from riskcert.cli import FAILURE, run
 from riskcert.cli import options as o
-from riskcert.cli.console import say
+from riskcert.cli.console import Retained, say
 from riskcert.core.atomic import atomic_write
 
 _CANDIDATES = ("retrained", "forest", "broken")
 
 
 def demo(
+    context: Context,
     folder: Annotated[
         Path, o.output_option("--folder", metavar="DIR", help="Where to write (riskcert-demo).")
     ] = Path("riskcert-demo"),
@@ -30,8 +32,8 @@ def demo(
     command += [word for name in _CANDIDATES for word in ("--candidate", name)]
     command += ["--loss", "log", "--blend", "--report", str(report), "--out", str(release)]
     say(f"$ riskcert {shlex.join(command)}\n")
-    if run(command) == FAILURE:
-        raise SystemExit(FAILURE)
+    with suppress(Retained):
+        context.find_root().command.main(command, "riskcert", standalone_mode=False)
     serve = ["apply", str(release), str(holdout), "--out", str(folder / "demo-served.csv")]
     say(f"\nOpen {report} in a browser. To serve the release:\n$ riskcert {shlex.join(serve)}")
 

@@ -5,9 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from riskcert.cli import Retained
 from riskcert.cli import options as o
-from riskcert.cli.console import COMMAND_LINE, show, verdict_of
+from riskcert.cli.console import COMMAND_LINE, Retained, show, verdict_of
 from riskcert.cli.holdout import HoldoutOptions
 from riskcert.cli.select import Missing, SelectionFile, gate_selection
 from riskcert.core.errors import InputError
