@@ -165,3 +165,15 @@ def test_faults_in_json_lines(line, message):
 def test_a_missing_value_in_a_single_column_is_not_a_blank_row():
     with pytest.raises(InputError, match="no value in line 3"):
         table('p\n0.5\n""\n0.5\n', ["p"])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_ragged_rows_are_found_even_where_they_make_up_for_each_other(seed):
+    rng = np.random.default_rng(seed)
+    widths = np.full(12, 4)
+    long, short = rng.choice(12, 2, replace=False)
+    widths[[long, short]] = 5, 3
+    text = "y,p,a,b\n" + "".join(",".join(["1"] * width) + "\n" for width in widths)
+    with pytest.raises(InputError) as caught:
+        table(text, ["y", "p"])
+    assert caught.value.where == f"line {min(long, short) + 2} of f.csv"
