@@ -149,7 +149,7 @@ def test_bad_settings_are_refused_alike(entry, bad, tmp_path):
         pytest.skip("needs torch")
     if entry == "safe_path" and "margin" in bad:
         bad = {"max_steps": bad["margin"]}  # A path has no margin.
-    with pytest.raises(rc.InputError, match="exited with 2" if "command" in entry else [*bad][0]):
+    with pytest.raises(rc.InputError, match="exited with 2" if "command" in entry else min(bad)):
         ENTRY_POINTS[entry](tmp_path, **bad)
 
 

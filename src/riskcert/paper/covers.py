@@ -19,9 +19,20 @@ MOST_LISTED = 50_000
 
 
 class Cells(NamedTuple):
-    """Every step of cell i lies within slack[i] (η) of centres[i] and is at most length[i] long.
+    """Cells of a cover, one in each row of these arrays.
 
-    price[i] is −log of the cell's share of alpha. The shares of all cells sum to at most one.
+    Attributes
+    ----------
+    centres, slack, length : ndarray
+        Every step of a cell lies within `slack` (η) of its centre, and is at most `length` long.
+    price : ndarray
+        Minus the log of the cell's share of alpha. The shares of all cells sum to at most one.
+
+    Examples
+    --------
+    >>> import riskcert as rc
+    >>> rc.paper.ExactCover(rc.Finite([[3.0, 4.0]])).listed().length.tolist()
+    [5.0]
     """
 
     centres: Floats
@@ -49,7 +60,19 @@ class Cover(ABC):
 
 
 class ExactCover(Cover):
-    """Each step of a finite region is its own cell."""
+    """Each step of a finite region is its own cell.
+
+    Parameters
+    ----------
+    region : Finite
+        The steps.
+
+    Examples
+    --------
+    >>> import riskcert as rc
+    >>> len(rc.paper.ExactCover(rc.Finite([[1.0], [-1.0]])).listed().centres)
+    2
+    """
 
     def __init__(self, region: Finite) -> None:
         self._steps = region.vertices[region.vertices.any(axis=1)]
@@ -70,6 +93,24 @@ class LatticeCover(Cover):
     In the shell of radius r the slack is `resolution`·r; at a resolution of 1 the only centre is
     the null step. Centres stay in the ball of that radius. The shells share alpha equally, as do
     the cells of one shell.
+
+    Parameters
+    ----------
+    region : Ball, Hull or Finite
+        The steps to cover.
+    d : int
+        The number of coefficients.
+    resolution : float
+        A cell's radius, as a share of its shell's.
+    shells : int
+        The number of ranges of length.
+
+    Examples
+    --------
+    >>> import riskcert as rc
+    >>> cover = rc.paper.LatticeCover(rc.Ball(1.0), d=1, resolution=0.25)
+    >>> cover.listed().centres.round(3).ravel().tolist()
+    [-1.0, -0.5, 0.0, 0.5, 1.0]
     """
 
     def __init__(self, region: Region, d: int, resolution: float, shells: int = 1) -> None:

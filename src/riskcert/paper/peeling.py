@@ -27,10 +27,26 @@ _RULES: dict[str, Callable[[Floats], Floats]] = {
 
 
 def allocate(count: int, allocation: Allocation = "dyadic") -> Floats:
-    """`count` positive shares of alpha that sum to at most one.
+    """Divide alpha into shares.
 
-    Share j is 2^−(j+1) for "dyadic", 1/((j+1)(j+2)) for "harmonic" and 1/count for "uniform".
-    Shares of your own are checked and returned.
+    Parameters
+    ----------
+    count : int
+        The number of shares.
+    allocation : str or sequence of float
+        Share j is 2^−(j+1) for "dyadic", 1/((j+1)(j+2)) for "harmonic" and 1/count for "uniform".
+        Shares of your own are checked and returned.
+
+    Returns
+    -------
+    ndarray
+        Positive shares that sum to at most one.
+
+    Examples
+    --------
+    >>> from riskcert import paper
+    >>> paper.allocate(3).tolist()
+    [0.5, 0.25, 0.125]
     """
     if isinstance(allocation, str):
         if allocation not in _RULES:
@@ -53,6 +69,19 @@ class Shells:
     """Shell j holds the sizes in (radii[j−1], radii[j]]; the first also holds zero.
 
     `weights[j]` is its share of alpha.
+
+    Parameters
+    ----------
+    radii : array-like
+        The increasing outer radii.
+    allocation : str or sequence of float
+        The shares, as for `allocate`.
+
+    Examples
+    --------
+    >>> from riskcert import paper
+    >>> paper.Shells.dyadic(0.25, 1).index([0.1, 0.6]).tolist()
+    [0, 2]
     """
 
     def __init__(self, radii: ArrayLike, allocation: Allocation = "dyadic") -> None:
@@ -101,7 +130,21 @@ class Shells:
 
 
 class RiskBounds(NamedTuple):
-    """Bounds that hold for every function of a class together."""
+    """Bounds that hold for every function of a class together.
+
+    Attributes
+    ----------
+    lower, upper : ndarray
+        One bound on the population risk for each function.
+
+    Examples
+    --------
+    >>> from riskcert import paper
+    >>> shells = paper.Shells([0.25, 0.5, 1.0])
+    >>> peeled = paper.peel(lambda radius, level: radius / 10, shells)
+    >>> print(*(round(float(end), 2) for end in peeled.risk_bounds(0.8)))
+    0.7 0.9
+    """
 
     lower: Floats
     upper: Floats
@@ -109,7 +152,25 @@ class RiskBounds(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Peeling:
-    """With probability 1 − alpha, |Pₙg − Pg| <= deviations[j] for all g with Pg <= radii[j]."""
+    """With probability 1 − alpha, |Pₙg − Pg| <= deviations[j] for all g with Pg <= radii[j].
+
+    Parameters
+    ----------
+    shells : Shells
+        The radii, and their shares of alpha.
+    deviations : ndarray
+        How far a sample mean can be from its risk, in each shell.
+    alpha : float
+        The probability that any of them fails.
+
+    Examples
+    --------
+    >>> from riskcert import paper
+    >>> shells = paper.Shells([0.25, 0.5, 1.0])
+    >>> peeled = paper.peel(lambda radius, level: radius / 10, shells)
+    >>> peeled.absolute([0.1, 0.8]).tolist()
+    [0.025, 0.1]
+    """
 
     shells: Shells
     deviations: Floats
@@ -146,7 +207,27 @@ class Peeling:
 def peel(localized: LocalizedBound, shells: Shells, alpha: float = 0.05) -> Peeling:
     """One guarantee for a whole class, from a bound that holds at one radius at a time.
 
-    Assumed: every risk lies in [0, shells.radii[-1]], and `localized` is valid at each radius.
+    Parameters
+    ----------
+    localized : callable
+        b(r, t): the largest |Pₙg − Pg| over the functions with Pg <= r exceeds it with probability
+        at most e^−t.
+    shells : Shells
+        The radii. Every risk must lie between 0 and the last.
+    alpha : float
+        The probability that the guarantee fails.
+
+    Returns
+    -------
+    Peeling
+
+    Examples
+    --------
+    >>> from riskcert import paper
+    >>> shells = paper.Shells([0.25, 0.5, 1.0])
+    >>> peeled = paper.peel(lambda radius, level: radius / 10, shells)
+    >>> peeled.relative(0.3)
+    0.2
     """
     pairs = zip(shells.radii, shells.levels(alpha), strict=True)
     deviations = np.array([localized(float(radius), float(level)) for radius, level in pairs])
@@ -159,7 +240,19 @@ def peel(localized: LocalizedBound, shells: Shells, alpha: float = 0.05) -> Peel
 class FiniteClass:
     """Finitely many functions with Pg >= 0, |g| <= bound and Var g <= variance_factor·Pg.
 
-    `n` counts the i.i.d. rows. A loss in [0, bound] meets all three with variance_factor = bound.
+    Parameters
+    ----------
+    n : int
+        The number of i.i.d. rows.
+    bound, variance_factor : float
+        A loss in [0, bound] meets all three conditions with variance_factor = bound.
+
+    Examples
+    --------
+    >>> from riskcert import paper
+    >>> losses = paper.FiniteClass(n=10_000, bound=1, variance_factor=1)
+    >>> bool(losses.risk_bounds([0.01, 0.3]).upper[0] < 0.02)
+    True
     """
 
     n: int

@@ -24,26 +24,78 @@ def signed_suprema(values: Floats, signs: Floats) -> Floats:
 
 
 def rademacher_average(values: Floats, draws: int = DRAWS, rng: Seed = 0) -> float:
-    """R̂ of a finite class, one function per row of `values`, averaged over `draws` sign vectors.
+    """The empirical Rademacher average R̂ of a finite class of functions.
 
-    `rademacher_radius` is valid with this average in place of the exact one, for any number of
-    draws and with no allowance for their error (docs/proofs/paper.md).
+    Parameters
+    ----------
+    values : ndarray of shape (functions, rows)
+        Each function's values on the sample.
+    draws, rng
+        How many vectors of random signs to average over, and their seed.
+
+    Returns
+    -------
+    float
+        `rademacher_radius` is valid with this in place of the exact R̂, for any number of draws and
+        with no allowance for their error (docs/proofs/paper.md).
+
+    Examples
+    --------
+    >>> from riskcert import paper
+    >>> import numpy as np
+    >>> paper.rademacher_average(np.eye(4))
+    0.25
     """
     return float(signed_suprema(values, draw_signs(values.shape[1], draws, rng)).mean())
 
 
 def rademacher_ceiling(norms: Floats) -> Floats:
-    """An upper bound on E‖Σ εᵢxᵢ‖ / n from the ‖xᵢ‖ along the last axis, by Jensen's inequality.
+    """An upper bound on the Rademacher average E‖Σ εᵢxᵢ‖ / n, by Jensen's inequality.
 
-    For a single function, whose values serve as the norms, it is within √2 of the exact R̂.
+    Parameters
+    ----------
+    norms : ndarray
+        The lengths ‖xᵢ‖, along the last axis. A single function's values serve as its norms, and
+        the result is then within √2 of the exact R̂.
+
+    Returns
+    -------
+    ndarray
+
+    Examples
+    --------
+    >>> from riskcert import paper
+    >>> import numpy as np
+    >>> float(paper.rademacher_ceiling(np.ones(100)))
+    0.1
     """
     return np.sqrt(np.einsum("...i,...i->...", norms, norms)) / norms.shape[-1]
 
 
 def rademacher_radius(average: Size, n: int, oscillation: Size, level: Size) -> Size:
-    """2R̂ + 3B√((t + log 2)/2n): sup |Pf − Pₙf| exceeds it with probability at most e^−t.
+    """How far any function's sample mean can be from its population mean (Lemma 3.3).
 
-    Assumed: the rows are i.i.d., and no function varies by more than `oscillation` (B).
+    Parameters
+    ----------
+    average : float
+        The Rademacher average R̂ of the class.
+    n : int
+        The number of i.i.d. rows.
+    oscillation : float
+        B, the most that any function varies.
+    level : float
+        t, where the bound may fail with probability e^−t.
+
+    Returns
+    -------
+    float
+        2R̂ + 3B√((t + log 2)/2n).
+
+    Examples
+    --------
+    >>> from riskcert import paper
+    >>> round(float(paper.rademacher_radius(0.01, 10_000, 1.0, 3.0)), 3)
+    0.061
     """
     scaled = 3 * oscillation * (level + math.log(2)) ** 0.5
     return 2 * average + hoeffding_radius(n, scaled, math.exp(-1))

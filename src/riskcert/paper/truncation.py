@@ -17,7 +17,21 @@ _CAP = 10.0
 
 @dataclass(frozen=True)
 class Moment:
-    """The declaration E|f|^power <= bound, made without the sample; `power` is 1 + η."""
+    """The declaration E|f|^power <= bound, which must be made without the sample.
+
+    Parameters
+    ----------
+    bound : float
+        A bound on that moment in the population.
+    power : float
+        Which moment; the paper's 1 + η.
+
+    Examples
+    --------
+    >>> from riskcert import paper
+    >>> paper.Moment(4.0, power=2).tail(threshold=10)
+    0.1
+    """
 
     bound: float
     power: float = 2.0
@@ -58,9 +72,25 @@ class Moment:
 def truncated_mean_bounds(x: ArrayLike, moment: Moment, alpha: float = 0.05) -> Interval:
     """Bounds on the mean of unbounded observations.
 
-    Guarantee: the interval holds the true mean with probability at least 1 - alpha.
-    Checked: the sample does not refute `moment`; no sample can confirm it.
-    Assumed: `x` is i.i.d. and obeys `moment`.
+    Parameters
+    ----------
+    x : array-like
+        I.i.d. observations.
+    moment : Moment
+        What is known of their size. The sample can refute it, but never confirm it.
+    alpha : float
+        The probability that the interval misses the true mean.
+
+    Returns
+    -------
+    Interval
+
+    Examples
+    --------
+    >>> from riskcert import paper
+    >>> low, high = paper.truncated_mean_bounds([0, 2] * 5000, paper.Moment(4))
+    >>> 0.7 < low < 1 < high < 1.3
+    True
     """
     check_alpha(alpha)
     values = np.asarray(x, dtype=float)

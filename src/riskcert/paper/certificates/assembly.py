@@ -45,6 +45,16 @@ class Components(NamedTuple):
 
     upper = taylor_upper + remainder + crossing_upper, which is (3), and
     lower = taylor_lower − remainder + crossing_lower, which is (4).
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import riskcert as rc
+    >>> X = np.linspace(-1, 1, 2000)[:, None]
+    >>> problem = rc.LinearProblem(X, X[:, 0] > 0, [0.5], "hinge", norm_bound=1)
+    >>> parts = rc.paper.paper_band(problem, rc.Ball(0.4)).components([[0.2]])
+    >>> parts.taylor_estimate.round(3).tolist()
+    [-0.1]
     """
 
     taylor_lower: Floats
@@ -57,9 +67,25 @@ class Components(NamedTuple):
 
 
 class PaperBand(Band):
-    """A band assembled from `taylor`, `remainder` and `crossing`, which is None with no interfaces.
+    """A band assembled from the paper's three certificates. `paper_band` builds one.
 
-    An `expected` band has no error probability, so its `alpha` is NaN and it spends nothing.
+    Attributes
+    ----------
+    taylor, remainder, crossing
+        The certificates. `crossing` is None if the loss has no interfaces.
+    decomposition : Decomposition
+        The problem, split into the three terms.
+    expected : bool
+        Whether the band holds in mean. Then its `alpha` is NaN, and it spends nothing.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import riskcert as rc
+    >>> X = np.linspace(-1, 1, 2000)[:, None]
+    >>> problem = rc.LinearProblem(X, X[:, 0] > 0, [0.5], "hinge", norm_bound=1)
+    >>> list(rc.paper.paper_band(problem, rc.Ball(0.4), side="upper").spending)
+    ['taylor upper', 'crossing upper']
     """
 
     def __init__(
@@ -157,12 +183,49 @@ def paper_band(
     draws: int = DRAWS,
     rng: Seed = 0,
 ) -> PaperBand:
-    """The paper's band on the change in risk. docs/paper.md describes the options.
+    """The paper's band on the change in risk (Theorem 2.6). docs/paper.md maps it to the text.
 
-    Guarantee: with probability at least 1 - alpha, `lower(v) <= true change <= upper(v)` at every
-    step of the region. With `expected`, the largest shortfall of each side has mean at most zero.
-    Checked: the sample does not contradict the problem's limits.
-    Assumed: the rows are i.i.d.; the incumbent, the region and the options were fixed without them.
+    Parameters
+    ----------
+    problem : LinearProblem or LocalProblem
+        The model, its loss and i.i.d. rows.
+    region : Ball, Hull or Finite
+        The steps. It and every option must be fixed without the rows.
+    alpha : float
+        The probability that the band misses the true change at any step.
+    method : {"bernstein", "rademacher", "local_rademacher"}
+        The certificate for all three terms.
+    taylor, remainder, crossing : str or callable, optional
+        Another certificate for that term alone.
+    order : int
+        The Taylor order m.
+    tube : float
+        The radius r of the tube around the interfaces.
+    side : {"both", "upper", "lower"}
+        Which sides share alpha.
+    expected : bool
+        Make each side hold in mean: its largest shortfall has mean at most zero.
+    moment, remainder_moment, crossing_moment : Moment, optional
+        A declared moment of each term, in place of a range.
+    resolution, shells
+        The cover for the crossing term; see `LatticeCover`.
+    patch : float, optional
+        The radius of the patches of `PatchTaylor`.
+    draws, rng
+        How many vectors of random signs to average over, and their seed.
+
+    Returns
+    -------
+    PaperBand
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import riskcert as rc
+    >>> X = np.linspace(-1, 1, 2000)[:, None]
+    >>> problem = rc.LinearProblem(X, X[:, 0] > 0, [0.5], "hinge", norm_bound=1)
+    >>> bool(rc.paper.paper_band(problem, rc.Ball(0.4)).upper([[0.4]])[0] < 0)
+    True
     """
     check_alpha(alpha)
     if method not in METHODS:

@@ -18,10 +18,27 @@ from riskcert.paper.truncation import Moment
 
 
 class CrossingCertificate(ABC):
-    """Bounds on P C_v over the region. Each side fails with probability at most `alpha`.
+    """Bounds on the mean crossing term P C_v over the region, through `upper`.
 
-    With `moment`, a bound on a moment of C_v/‖v‖ at every step, larger values are clipped and the
-    tail is added. With `expected`, each side holds in mean instead.
+    Notes
+    -----
+    Each kind takes these options.
+
+    moment : Moment, optional
+        A bound on a moment of C_v/‖v‖ at every step. Larger values are then clipped, and the tail
+        is added.
+    expected : bool
+        Make each side hold in mean, and not with a given probability.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import riskcert as rc
+    >>> X = np.linspace(-1, 1, 2000)[:, None]
+    >>> problem = rc.LinearProblem(X, X[:, 0] > 0, [0.5], "hinge", norm_bound=1)
+    >>> band = rc.paper.paper_band(problem, rc.Ball(0.4))
+    >>> isinstance(band.crossing, rc.paper.CrossingCertificate)
+    True
     """
 
     def __init__(
@@ -69,7 +86,32 @@ class CrossingCertificate(ABC):
 
 
 class CellCrossing(CrossingCertificate):
-    """A scalar bound for each cell: (36)-(39), (56)-(59), and with Rademacher's (66) and (67)."""
+    """A scalar bound for each cell: (36)-(39), (56)-(59), and with Rademacher's (66) and (67).
+
+    Parameters
+    ----------
+    split : Decomposition
+        The problem and the region.
+    alpha : float
+        The probability that one side fails.
+    cover : ExactCover or LatticeCover
+        The cells that hold the region's steps.
+    bound : callable
+        A bound on one mean, from `SCALAR_BOUNDS` or your own; see `Batch`.
+    moment, expected
+        As for `CrossingCertificate`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import riskcert as rc
+    >>> X = np.linspace(-1, 1, 2000)[:, None]
+    >>> problem = rc.LinearProblem(X, X[:, 0] > 0, [0.5], "hinge", norm_bound=1)
+    >>> split = rc.paper.Decomposition(problem, rc.Ball(0.4))
+    >>> cover = rc.paper.LatticeCover(split.region, d=1, resolution=0.1)
+    >>> bool(rc.paper.CellCrossing(split, 0.01, cover).upper(np.array([[0.4]]), sign=1)[0] < 0.2)
+    True
+    """
 
     def __init__(
         self,
@@ -95,7 +137,32 @@ class CellCrossing(CrossingCertificate):
 
 
 class GlobalCrossing(CrossingCertificate):
-    """One Rademacher radius for all cells, which must be listed: (40)-(43) and (60)-(63)."""
+    """One Rademacher radius for all cells, which must be listed: (40)-(43) and (60)-(63).
+
+    Parameters
+    ----------
+    split : Decomposition
+        The problem and the region.
+    alpha : float
+        The probability that one side fails.
+    cover : ExactCover or LatticeCover
+        The cells that hold the region's steps.
+    draws, rng
+        How many vectors of random signs to average over, and their seed.
+    moment, expected
+        As for `CrossingCertificate`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import riskcert as rc
+    >>> X = np.linspace(-1, 1, 2000)[:, None]
+    >>> problem = rc.LinearProblem(X, X[:, 0] > 0, [0.5], "hinge", norm_bound=1)
+    >>> split = rc.paper.Decomposition(problem, rc.Ball(0.4))
+    >>> cover = rc.paper.LatticeCover(split.region, d=1, resolution=0.1)
+    >>> bool(rc.paper.GlobalCrossing(split, 0.01, cover).upper(np.array([[0.4]]), sign=1)[0] < 0.2)
+    True
+    """
 
     def __init__(
         self,

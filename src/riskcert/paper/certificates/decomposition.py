@@ -24,6 +24,17 @@ class Terms(NamedTuple):
     """change = taylor + remainder + crossing, which is (1). Each has shape (steps, rows).
 
     `touches` is the path mask b_v: whether the path to the step meets the interface tube.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import riskcert as rc
+    >>> X = np.linspace(-1, 1, 2000)[:, None]
+    >>> problem = rc.LinearProblem(X, X[:, 0] > 0, [0.5], "hinge", norm_bound=1)
+    >>> split = rc.paper.Decomposition(problem, rc.Ball(0.4))
+    >>> terms = split.terms([[0.3]])
+    >>> np.allclose(terms.change, terms.taylor + terms.remainder + terms.crossing)
+    True
     """
 
     change: Floats
@@ -34,7 +45,29 @@ class Terms(NamedTuple):
 
 
 class Decomposition:
-    """A problem split at Taylor order `order` (m) and tube radius `tube` (r), over a region."""
+    """Each row's change in loss, split into a Taylor term, a remainder and a crossing term.
+
+    Parameters
+    ----------
+    problem : LinearProblem or LocalProblem
+        The model, its loss and its rows.
+    region : Ball, Hull or Finite
+        The steps.
+    order : int
+        The Taylor order m.
+    tube : float
+        The radius r of the tube around the interfaces.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import riskcert as rc
+    >>> X = np.linspace(-1, 1, 2000)[:, None]
+    >>> problem = rc.LinearProblem(X, X[:, 0] > 0, [0.5], "hinge", norm_bound=1)
+    >>> split = rc.paper.Decomposition(problem, rc.Ball(0.4))
+    >>> split.terms([[0.3], [-0.3]]).taylor.shape
+    (2, 2000)
+    """
 
     def __init__(
         self,

@@ -21,11 +21,26 @@ class Limits:
 
     Each is one number for the whole population, or an array with one entry per row.
 
-    - `jets[j − 1]` bounds ‖ξⱼ‖, the Frobenius norm of Dʲℓ(θ)/j!, for j = 1, ..., m: (5).
-    - `envelope` (Γ) bounds |Dᵐ⁺¹ℓ[uᵐ⁺¹]| over unit u, away from the interfaces: (25).
-    - `margin_slope` (Γ_A) is a Lipschitz constant in the step of every interface margin: (45).
-    - `change_slope` (L_δ) is one of the loss, and `residual_slope` (L_Q) one of δ − J: (48).
-      The latter follows from the others if it is left out.
+    Parameters
+    ----------
+    jets : ndarray
+        `jets[j − 1]` bounds ‖ξⱼ‖, the Frobenius norm of Dʲℓ(θ)/j!, for j = 1, ..., m: (5).
+    envelope
+        Γ, which bounds |Dᵐ⁺¹ℓ[uᵐ⁺¹]| over unit u, away from the interfaces: (25).
+    change_slope
+        L_δ, a Lipschitz constant of the loss in the step: (48).
+    margin_slope
+        Γ_A, the same for every interface margin: (45).
+    residual_slope
+        L_Q, the same for δ − J. It follows from the others if it is left out.
+
+    Examples
+    --------
+    >>> from riskcert import paper
+    >>> import numpy as np
+    >>> limits = paper.Limits(jets=np.array([2.0, 1.0]), envelope=0.0, change_slope=3.0)
+    >>> float(limits.jet_bound(0.5))
+    1.25
     """
 
     jets: Floats
@@ -54,6 +69,18 @@ class LocalProblem(ABC):
 
     `smooth` says that there are no interfaces. `width` is about how many numbers a method holds
     per step and row, which sets the size of a chunk.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import riskcert as rc
+    >>> X = np.linspace(-1, 1, 2000)[:, None]
+    >>> problem = rc.LinearProblem(X, X[:, 0] > 0, [0.5], "hinge", norm_bound=1)
+    >>> split = rc.paper.Decomposition(problem, rc.Ball(0.4))
+    >>> isinstance(split.problem, rc.paper.LocalProblem)
+    True
+    >>> split.problem.change(np.array([[0.1]])).shape
+    (1, 2000)
     """
 
     theta: Floats

@@ -54,11 +54,26 @@ def _scores(X: Any, theta: Floats, units: int) -> Floats:
 
 
 class ReluNetwork(ScoreProblem):
-    """Scores are relu(X @ hidden + hidden_bias) @ output + output_bias, and a step moves all four.
+    """A network with one hidden layer, in which a step moves every parameter.
 
-    `theta` and every step list hidden (row by row), hidden_bias, output and output_bias; `layers`
-    unpacks them. The interfaces are the units' inputs and the kinks of the loss. The other
-    arguments are those of `LinearProblem`.
+    Scores are relu(X @ hidden + hidden_bias) @ output + output_bias. `theta` and every step list
+    hidden (row by row), hidden_bias, output and output_bias; `layers` unpacks them. The interfaces
+    are the units' inputs and the kinks of the loss.
+
+    Parameters
+    ----------
+    X, y, loss, norm_bound, target_range, classes
+        As for `LinearProblem`.
+    hidden, hidden_bias : array-like
+        The first layer: shapes (features, units) and (units,).
+    output, output_bias : array-like
+        The second layer: one weight for each unit, and one number.
+
+    Examples
+    --------
+    >>> from riskcert import paper
+    >>> paper.ReluNetwork([[1.0], [-1.0]], [1, 0], [[1.0, -1.0]], [0.5, -0.5], norm_bound=1).d
+    7
     """
 
     def __init__(

@@ -12,11 +12,31 @@ from riskcert.paper.truncation import Moment
 
 
 class RemainderCertificate:
-    """Bounds |P R°_v| by α_m(v) times a bound on the mean of the envelope Γ.
+    """Bounds the remainder |P R°_v| by α_m(v) times a bound on the mean of the envelope Γ.
 
-    With no scalar `bound` that is the declared limit, (28), which cannot fail. With one it is
-    (30) or (33), and fails with probability at most `alpha`; with `expected`, (31) or (34).
-    `moment` bounds a moment of Γ.
+    Parameters
+    ----------
+    split : Decomposition
+        The problem and the region.
+    alpha : float
+        The probability that it fails.
+    bound : callable or None
+        A bound on one mean, which gives (30) or (33). With None, the declared limit (28) is used,
+        which cannot fail.
+    moment : Moment, optional
+        A bound on a moment of Γ.
+    expected : bool
+        Make it hold in mean: (31) or (34).
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import riskcert as rc
+    >>> X = np.linspace(-1, 1, 2000)[:, None]
+    >>> problem = rc.LinearProblem(X, X[:, 0] > 0, [0.5], "hinge", norm_bound=1)
+    >>> split = rc.paper.Decomposition(problem, rc.Ball(0.4))
+    >>> rc.paper.RemainderCertificate(split, 0.01).size(np.array([[0.4]])).tolist()
+    [0.0]
     """
 
     def __init__(

@@ -15,10 +15,29 @@ from riskcert.paper.truncation import Moment
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Several functions f on the same rows: `values` has shape (m, n), the other fields (m,).
+    """Several functions f on the same rows, as a bound on one mean is given them.
 
-    Each f stands for a function g that was fixed without the rows and lies in [low, high], with
-    |f − g| <= blur everywhere. The bound for g may fail with probability e^−level.
+    Each f stands for a function g that was fixed without the rows.
+
+    Parameters
+    ----------
+    values : ndarray of shape (functions, rows)
+        The values of each f.
+    low, high : ndarray
+        The range of each g.
+    level : ndarray
+        The bound for g may fail with probability e^−level.
+    blur : ndarray
+        The most that f and g differ anywhere.
+
+    Examples
+    --------
+    >>> from riskcert import paper
+    >>> import numpy as np
+    >>> one = np.ones(1)
+    >>> batch = paper.Batch(np.zeros((1, 200)), 0 * one, one, 4 * one, 0 * one)
+    >>> paper.SCALAR_BOUNDS["hoeffding"](batch).round(3).tolist()
+    [0.1]
     """
 
     values: Floats

@@ -25,7 +25,25 @@ from riskcert.paper.truncation import Moment
 
 
 def feature_norm(lengths: Floats | float, order: int) -> Floats:
-    """‖a(v)‖ for steps of these lengths, where J_v = ⟨Ξ, a(v)⟩."""
+    """‖a(v)‖ for steps of these lengths, where J_v = ⟨Ξ, a(v)⟩.
+
+    Parameters
+    ----------
+    lengths : float or ndarray
+        The steps' lengths ‖v‖.
+    order : int
+        The Taylor order.
+
+    Returns
+    -------
+    ndarray
+
+    Examples
+    --------
+    >>> from riskcert import paper
+    >>> round(float(paper.feature_norm(2.0, order=2)), 3)
+    4.472
+    """
     return np.hypot.reduce([np.power(lengths, j) for j in range(1, order + 1)], axis=0)
 
 
@@ -33,6 +51,23 @@ def polar_entropy(order: int, dimension: int, radius: float, scale: float) -> fl
     """The logarithm of the size of a `scale`-net of the directions a(v)/‖a(v)‖.
 
     This is (11) for order 1 and (13) for order 2.
+
+    Parameters
+    ----------
+    order, dimension : int
+        The Taylor order, and the dimension of the region.
+    radius, scale : float
+        The region's radius, and how close the net comes to every direction.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from riskcert import paper
+    >>> round(paper.polar_entropy(1, dimension=2, radius=1.0, scale=1.0), 3)
+    2.303
     """
     if order == 1:
         return float(np.logaddexp(0, log_ball_net_size(dimension, scale)))
@@ -42,10 +77,26 @@ def polar_entropy(order: int, dimension: int, radius: float, scale: float) -> fl
 
 
 class TaylorCertificate(ABC):
-    """Bounds on P J⁰_v over the region. Each side fails with probability at most `alpha`.
+    """Bounds on the mean Taylor term P J⁰_v over the region, through `upper`.
 
-    With `moment`, a bound on a moment of ‖X₀‖, longer jets are shortened and the tail is added.
-    With `expected`, each side holds in mean instead.
+    Notes
+    -----
+    Each kind takes these options.
+
+    moment : Moment, optional
+        A bound on a moment of ‖X₀‖. Longer jets are then shortened, and the tail is added.
+    expected : bool
+        Make each side hold in mean, and not with a given probability.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import riskcert as rc
+    >>> X = np.linspace(-1, 1, 2000)[:, None]
+    >>> problem = rc.LinearProblem(X, X[:, 0] > 0, [0.5], "hinge", norm_bound=1)
+    >>> band = rc.paper.paper_band(problem, rc.Ball(0.4))
+    >>> isinstance(band.taylor, rc.paper.TaylorCertificate)
+    True
     """
 
     def __init__(
@@ -100,7 +151,29 @@ class TaylorCertificate(ABC):
 
 
 class ListTaylor(TaylorCertificate):
-    """A scalar bound for each step of a finite region: (14), (15) and (18)."""
+    """A scalar bound for each step of a finite region: (14), (15) and (18).
+
+    Parameters
+    ----------
+    split : Decomposition
+        The problem, and a `Finite` region.
+    alpha : float
+        The probability that one side fails.
+    bound : callable
+        A bound on one mean, from `SCALAR_BOUNDS` or your own; see `Batch`.
+    moment, expected
+        As for `TaylorCertificate`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import riskcert as rc
+    >>> X = np.linspace(-1, 1, 2000)[:, None]
+    >>> problem = rc.LinearProblem(X, X[:, 0] > 0, [0.5], "hinge", norm_bound=1)
+    >>> split = rc.paper.Decomposition(problem, rc.Finite([[0.4]]))
+    >>> bool(rc.paper.ListTaylor(split, 0.01).upper(np.array([[0.4]]), sign=1)[0] < 0)
+    True
+    """
 
     def __init__(
         self,
@@ -122,7 +195,29 @@ class ListTaylor(TaylorCertificate):
 
 
 class PolarTaylor(TaylorCertificate):
-    """A scalar bound on a net of directions, which is never listed: (9), (10), (19) and (20)."""
+    """A scalar bound on a net of directions, which is never listed: (9), (10), (19) and (20).
+
+    Parameters
+    ----------
+    split : Decomposition
+        The problem and the region.
+    alpha : float
+        The probability that one side fails.
+    bound : callable
+        A bound on one mean, from `SCALAR_BOUNDS` or your own; see `Batch`.
+    moment, expected
+        As for `TaylorCertificate`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import riskcert as rc
+    >>> X = np.linspace(-1, 1, 2000)[:, None]
+    >>> problem = rc.LinearProblem(X, X[:, 0] > 0, [0.5], "hinge", norm_bound=1)
+    >>> split = rc.paper.Decomposition(problem, rc.Ball(0.4))
+    >>> bool(rc.paper.PolarTaylor(split, 0.01).upper(np.array([[0.4]]), sign=1)[0] < 0.1)
+    True
+    """
 
     def __init__(
         self,
@@ -151,7 +246,29 @@ class PolarTaylor(TaylorCertificate):
 
 
 class PatchTaylor(TaylorCertificate):
-    """The localized Rademacher certificate (24), on patches of radius `patch` (δ_a) around a(v)."""
+    """The localized Rademacher certificate (24).
+
+    Parameters
+    ----------
+    split : Decomposition
+        The problem and the region.
+    alpha : float
+        The probability that one side fails.
+    patch : float, optional
+        The radius δ_a of the patches around a(v); by default 1/128 of the region's.
+    moment, expected
+        As for `TaylorCertificate`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import riskcert as rc
+    >>> X = np.linspace(-1, 1, 2000)[:, None]
+    >>> problem = rc.LinearProblem(X, X[:, 0] > 0, [0.5], "hinge", norm_bound=1)
+    >>> split = rc.paper.Decomposition(problem, rc.Ball(0.4))
+    >>> bool(rc.paper.PatchTaylor(split, 0.01).upper(np.array([[0.4]]), sign=1)[0] < 0.1)
+    True
+    """
 
     def __init__(
         self,
@@ -178,7 +295,29 @@ class PatchTaylor(TaylorCertificate):
 
 
 class GlobalTaylor(TaylorCertificate):
-    """One Rademacher radius for the whole region: (6), (7), (16), (17), (21) and (22)."""
+    """One Rademacher radius for the whole region: (6), (7), (16), (17), (21) and (22).
+
+    Parameters
+    ----------
+    split : Decomposition
+        The problem and the region.
+    alpha : float
+        The probability that one side fails.
+    draws, rng
+        How many vectors of random signs to average over, and their seed.
+    moment, expected
+        As for `TaylorCertificate`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import riskcert as rc
+    >>> X = np.linspace(-1, 1, 2000)[:, None]
+    >>> problem = rc.LinearProblem(X, X[:, 0] > 0, [0.5], "hinge", norm_bound=1)
+    >>> split = rc.paper.Decomposition(problem, rc.Ball(0.4))
+    >>> bool(rc.paper.GlobalTaylor(split, 0.01).upper(np.array([[0.4]]), sign=1)[0] < 0.1)
+    True
+    """
 
     def __init__(
         self,
