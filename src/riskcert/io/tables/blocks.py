@@ -30,7 +30,7 @@ _SAVE = "Save the file with the UTF-8 encoding, which Excel calls 'CSV UTF-8'."
 
 
 @dataclass(frozen=True)
-class Block:
+class TextBlock:
     """`size` bytes from `start`, which are `lines` lines, the first of them number `line`."""
 
     path: Path
@@ -85,7 +85,9 @@ class TextFile:
         head = text.split(newline, 1000)[:1000]
         return cls(path, origin, len(data) - len(text), newline, head, shift)
 
-    def blocks(self, skip: int, cut: Callable[[bytes, int], int] | None = None) -> Iterator[Block]:
+    def blocks(
+        self, skip: int, cut: Callable[[bytes, int], int] | None = None
+    ) -> Iterator[TextBlock]:
         """The text below the first `skip` lines.
 
         `cut` is given some whole lines and the number of the first, and says how many of their
@@ -110,7 +112,7 @@ class TextFile:
             lines = int(np.count_nonzero(ends[:-1])) + 1
             if not data.isascii():
                 _check_encoding(self, data[:size], line)
-            yield Block(self.path, self.origin, start, size, line, lines, self.newline)
+            yield TextBlock(self.path, self.origin, start, size, line, lines, self.newline)
             start, line, reach = total if last else start + size, line + lines, BLOCK_BYTES
 
 

@@ -13,7 +13,7 @@ import polars as pl
 from riskcert.core.errors import InputError
 from riskcert.core.types import Ints
 from riskcert.io.tables.base import PLACE, File
-from riskcert.io.tables.blocks import Block, TextFile
+from riskcert.io.tables.blocks import TextBlock, TextFile
 from riskcert.io.tables.names import HEADER_ROWS, find_header, header_names
 
 _QUOTE, _NEWLINE = ord('"'), ord("\n")
@@ -61,7 +61,7 @@ class Dialect:
 
 @dataclass(frozen=True)
 class DelimitedPiece:
-    block: Block
+    block: TextBlock
     dialect: Dialect
 
     def read(self, columns: Sequence[str]) -> pl.DataFrame:

@@ -12,7 +12,7 @@ import polars as pl
 
 from riskcert.core.errors import InputError
 from riskcert.io.tables.base import PLACE, File, Schema, reason
-from riskcert.io.tables.blocks import Block, TextFile
+from riskcert.io.tables.blocks import TextBlock, TextFile
 from riskcert.io.tables.names import HEADER_ROWS
 
 _DEPTH = 8
@@ -23,7 +23,7 @@ _loads = partial(json.loads, parse_constant=lambda _: None)
 
 @dataclass(frozen=True)
 class JsonPiece:
-    block: Block
+    block: TextBlock
     schema: Schema
 
     def read(self, columns: Sequence[str]) -> pl.DataFrame:
@@ -57,7 +57,7 @@ def open_json(path: Path, text: TextFile) -> File:
         if not records or not all(isinstance(record, dict) for record in records):
             raise InputError(f"{path} holds no array of objects.", "Write an object for each row.")
         data = _lines(records)
-        blocks, unit = [Block(path, data, 0, len(data), 1, len(records), b"\n")], "record "
+        blocks, unit = [TextBlock(path, data, 0, len(data), 1, len(records), b"\n")], "record "
     else:
         records = _objects(head[:HEADER_ROWS], path)
     schema = _fields(records[:HEADER_ROWS], _DEPTH)
@@ -87,7 +87,7 @@ def _fields(records: Iterable[dict[str, Any]], depth: int) -> Schema:
     return schema
 
 
-def _typed(blocks: list[Block]) -> tuple[Schema, list[JsonPiece]]:
+def _typed(blocks: list[TextBlock]) -> tuple[Schema, list[JsonPiece]]:
     empty = [JsonPiece(block, {}).parse(None)[0].clear() for block in blocks]
     schema = dict(pl.concat(empty, how="diagonal_relaxed").schema)
     return schema, [JsonPiece(block, schema) for block in blocks]
