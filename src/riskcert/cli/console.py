@@ -77,4 +77,8 @@ def say(text: str, stream: TextIO | None = None) -> None:
     stream = stream or sys.stdout
     lines = "\n".join(map(printable, text.split("\n")))
     encoding = stream.encoding or "utf-8"
-    print(lines.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    try:
+        print(lines.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    except OSError as error:
+        error.add_note("(in writing to standard output)")
+        raise

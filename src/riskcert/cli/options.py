@@ -331,9 +331,9 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path]) 
     for path in filter(None, outputs):
         real = os.path.realpath(path)
         if real in taken:
-            raise InputError(f"{path} is already an input or an output. Choose another name.")
+            raise InputError(f"{path} is already an input or an output.", "Choose another name.")
         if os.path.isdir(real) or not os.access(os.path.dirname(real), os.W_OK):
             raise InputError(
-                f"Cannot write {path}. Name a file in a folder that exists and is writable."
+                f"Cannot write {path}.", "Name a file in a folder that exists and is writable."
             )
         taken.add(real)

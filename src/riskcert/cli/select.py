@@ -181,7 +181,7 @@ def _as_fixed(
             continue
         if name not in free:
             raise InputError(
-                f"{in_flags(f'`{name}`')} is not as it was when the rows in {state} were drawn. "
+                f"`{name}` is not as it was when the rows in {state} were drawn. "
                 "The draw and its settings are part of the proof.",
                 "Leave it out: the state file holds it.",
                 "Select again, from rows whose labels you have not seen.",

@@ -83,7 +83,7 @@ def from_entry(policy: Policy, receipt: Receipt, rows: int, units: int) -> GateD
     """A decision made of the ledger's entry and the settings, which no measurement can reach.
 
     Unless the ledger is blind, it is a retain. Every criterion is `met` after a release, and none
-    after a retain.
+    after a retain. Groups are not counted for it: `units` only gives the share that is trimmed.
     """
     attempt, names = receipt.attempt, list(policy.columns.candidates)
     weights = dict(attempt.weights) if receipt.account.blind else {}
@@ -117,7 +117,7 @@ def from_entry(policy: Policy, receipt: Receipt, rows: int, units: int) -> GateD
         alpha=attempt.level,
         margin=0.0 - policy.criteria[0].allowed_change(math.nan),
         n=rows,
-        units=units,
+        units=0 if policy.columns.group else rows,
         grouped=policy.columns.group is not None,
         criteria=criteria,
         assumptions=assumptions_of(policy),
