@@ -67,7 +67,8 @@ def _rows_at(level: float, repetitions: int) -> float:
 
 def _times(n: int) -> list[str]:
     rng = np.random.default_rng(0)
-    y, old, new = rng.integers(0, 2, n), rng.random(n), rng.random(n)
+    new = rng.uniform(0.1, 0.9, n)
+    y, old = 1 * (rng.random(n) < new), new + rng.uniform(-0.09, 0.09, n)
 
     def cpu(work: Callable[[], object]) -> float:
         start = time.process_time()
