@@ -1,7 +1,6 @@
 """The bounds on precision and F-beta, for two classes and averaged over many."""
 
 import itertools
-import json
 import operator
 from functools import reduce
 
@@ -207,13 +206,12 @@ def test_a_streams_bounds_are_not_much_wider_than_those_for_one_look():
     assert upper - lower < 2.2 * (once.upper(0.05) - once.lower(0.05))
 
 
-def test_a_tally_keeps_the_totals_never_overstates_the_wealth_and_is_json():
+def test_a_tally_keeps_the_totals_and_never_overstates_the_wealth():
     rng = np.random.default_rng(6)
     cell, weight = rng.choice(8, 900, p=ORDINARY), rng.uniform(0, 2, 900) ** 5
     group, values = np.arange(900) // 3, rng.uniform(-1, 1, 8)
     tally = RatioTally.of(cell[:600], weight[:600], group[:600], 96.0)
     tally += RatioTally.of(cell[600:], weight[600:], group[600:] - 200, 96.0)
-    tally = RatioTally.from_dict(json.loads(json.dumps(tally.to_dict())))
     assert 96 * tally.totals == pytest.approx(np.bincount(cell, weight))
     exact = np.log1p(-np.outer(BETS.stakes, np.bincount(group, weight * values[cell]) / 96))
     assert (StreamedRatios(tally, F1, BETS)._logs(values) <= exact.sum(axis=1)).all()

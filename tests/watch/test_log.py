@@ -1,6 +1,8 @@
 """`riskcert watch` on logs that grow, and on logs that misbehave."""
 
 import json
+import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -14,6 +16,7 @@ from populations import classification
 
 import riskcert as rc
 from riskcert.cli import run
+from riskcert.io.log import repeats
 
 Y, OLD, NEW = classification(1500)
 ROWS = pl.DataFrame(
@@ -28,7 +31,8 @@ def look(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("riskcert.io.log.catching_up._PAUSE", 0)
 
     def look(log, *flags, candidate="better"):
-        code = run(["watch", log, *FLAGS, "--candidate", candidate, "--json", *flags])
+        usual = FLAGS[:-2] if "--state" in flags else FLAGS
+        code = run(["watch", log, *usual, "--candidate", candidate, "--json", *flags])
         out, error = capsys.readouterr()
         return {"code": code, "error": error, **(json.loads(out) if out else {})}
 
@@ -302,3 +306,124 @@ def test_the_first_state_format_resumes_a_log(look, ending):
     seen = look("log.csv", "--group", "day")
     assert (seen["n"], seen["units"]) == (60, 20)
     assert rc.load_watch("state.json").state.history[0][0] == 9
+
+
+@pytest.mark.parametrize("between", [False, True])
+@pytest.mark.parametrize("decisions", [False, True])
+def test_a_batch_that_is_appended_twice_stops_unless_it_is_accepted(look, between, decisions):
+    rows = ROWS.select(pl.col("y", "old", "better").round(0 if decisions else 6))
+    for count in (100, 400) if between else ():
+        rows[:count].write_csv("log.csv")
+        assert look("log.csv")["n"] == count
+    pl.concat([rows[:400], rows[100:400], rows[400:500]]).write_csv("log.csv")
+    seen = look("log.csv")
+    assert (seen["code"], "The check 'dependence' failed" in seen["error"]) == (2, True)
+    assert 400 <= int(re.search(r"line (\d+) of log.csv", seen["error"])[1]) <= 410
+    assert look("log.csv", "--accept", "dependence")["n"] == 800
+
+
+@pytest.mark.parametrize("chance", [0.5, 0.1, 0.001])
+def test_independent_rows_with_few_values_never_look_repeated(chance):
+    rows = (np.random.default_rng(0).random(10**6) < chance).astype(np.uint64)
+    assert repeats.first_repeat(repeats.stretches(rows)[1], {}) is None
+    assert repeats.first_repeat(repeats.stretches(np.tile(rows[:200_000], 2))[1], {}) is not None
+
+
+@pytest.mark.parametrize("log", ["log", "log/a.csv", "log/*.csv"])
+@pytest.mark.parametrize("rotated", ["a.csv.1", "a.csv-2027-01-02"])
+def test_rows_written_just_before_a_rotation_are_counted_or_stop_the_watch(look, log, rotated):
+    Path("log").mkdir()
+    ROWS[1400:].write_csv("log/a.csv.9")
+    os.utime("log/a.csv.9", (0, 0))
+    ROWS[:300].write_csv("log/a.csv")
+    with_ids = ["--id", "id", "--state", "ids.json"]
+    assert look(log)["n"] == look(log, *with_ids)["n"] == 300
+    ROWS[:500].write_csv("log/a.csv")
+    Path("log/a.csv").rename(f"log/{rotated}")
+    ROWS[500:600].write_csv("log/a.csv")
+    assert look(log)["code"] == 2
+    assert_counted(look(log, *with_ids), 600)
+    assert_counted(look(log, *with_ids), 600)
+    Path("log/a.csv.2.gz").touch()
+    assert "a.csv.2.gz cannot be watched" in look(log, *with_ids)["error"]
+
+
+def write(rows, name):
+    {"csv": rows.write_csv, "jsonl": rows.write_ndjson, "parquet": rows.write_parquet}[
+        name.partition(".")[2]
+    ](name)
+
+
+@pytest.mark.parametrize("flags", [[], ["--id", "id"]], ids=str)
+@pytest.mark.parametrize("name", ["log.csv", "log.jsonl", "log.parquet"])
+def test_rows_from_the_first_empty_label_on_wait_until_it_is_filled_in(look, name, flags):
+    for rows, empty in ((50, range(50)), (300, [120, 200]), (500, [200, 499]), (600, [])):
+        y = pl.when(~pl.col("id").is_in(empty)).then("y")
+        write(ROWS[:rows].with_columns(y=y), name)
+        for seen in (look(name, *flags), look(name, *flags)):
+            counted = min(empty, default=rows)
+            assert (seen.get("n"), seen.get("waiting")) == (counted, rows - counted), seen
+    assert_counted(seen, 600)
+
+
+def test_a_log_without_ids_names_the_line_that_waits_and_keeps_groups_whole(look):
+    y = pl.when(pl.col("id") != 23).then("y")
+    ROWS[:50].drop("note").with_columns(y=y).write_csv("log.csv")
+    seen = look("log.csv", "--group", "day")
+    assert (seen["n"], seen["waiting"], seen["first_waiting"]) == (20, 30, "line 25 of log.csv")
+
+
+@pytest.mark.parametrize("long", [False, True])
+@pytest.mark.parametrize("name", ["labels.csv", "labels.jsonl", "labels.parquet"])
+def test_a_log_of_labels_is_joined_by_a_key_of_several_columns(look, name, long):
+    rows = ROWS.with_columns(id=pl.col("id") % 5)
+    log, flags = rows.select("day", "id", "old", "better"), ["--id", "day", "--id", "id"]
+    if long:
+        log = log.unpivot(index=["day", "id"]).sort("day", "id", maintain_order=True)
+        flags += ["--model", "variable", "--value", "value"]
+    for predicted, labelled, counted in (
+        (100, rows[:0], 0),
+        (400, rows[1:300], 0),
+        (400, rows[:350], 350),
+        (900, rows, 900),
+    ):
+        log[: predicted * (1 + long)].write_csv("log.csv")
+        write(labelled.select("id", "y", "day").sort("y", descending=True), name)
+        seen = look("log.csv", "--labels", name, *flags)
+        assert (seen.get("n"), seen.get("waiting")) == (counted, predicted - counted), seen
+    assert_counted(seen, 900)
+
+
+def test_labels_need_ids_and_a_half_written_label_waits(look):
+    ROWS[:3].drop("y").write_csv("log.csv")
+    Path("labels.csv").write_text("id,y\n0,1\n1,")
+    assert "--id" in look("log.csv", "--labels", "labels.csv")["error"]
+    assert look("log.csv", "--labels", "labels.csv", "--id", "id")["waiting"] == 2
+
+
+def test_a_filtered_log_is_watched_under_a_policy(look):
+    policy = ["--require", "auc >= incumbent", "--require", "recall >= 0.3", "--threshold", "0.4"]
+    for count in (400, 1500):
+        ROWS[:count].with_columns(side=pl.col("id") % 2).write_csv("log.csv")
+        seen = look("log.csv", "--id", "id", "--where", "side=1", *policy)
+    options = {"require": policy[1:4:2], "threshold": 0.4}
+    expected = rc.Watch("brier", **options).update(Y[1:1500:2], OLD[1::2], NEW["better"][1::2])
+    assert [each["lower"] for each in seen["criteria"]] == pytest.approx(
+        [each.lower for each in expected.criteria], rel=1e-5
+    )
+
+
+def test_the_same_state_goes_on_once_the_average_is_given(look):
+    sizes = np.where(np.arange(300) % 20, 1, 60)
+    user = np.repeat(np.arange(300), sizes)
+    large = sizes[user] > 1
+    y = np.arange(user.size) % 2
+    rows = {
+        "user": user,
+        "y": y,
+        "old": abs(y - 0.4),
+        "better": abs(y - np.where(large, 0.6, 0.05)),
+    }
+    pl.DataFrame(rows).write_parquet("log.parquet")
+    assert "--average" in look("log.parquet", "--group", "user")["error"]
+    assert look("log.parquet", "--group", "user", "--average", "groups")["outcome"] == "better"

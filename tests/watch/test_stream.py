@@ -1,6 +1,5 @@
-import json
 import pickle
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -65,12 +64,28 @@ def test_it_stops_with_better_or_worse():
 def test_a_release_outlasts_a_dip_but_not_a_proof_of_the_opposite():
     watch, ones = rc.Watch("score", support=(0, 1)), np.ones(30)
     assert watch.decision is None
-    proved = watch.update(None, 0 * ones, ones)
-    dipped = watch.update(None, ones, 0 * ones)
-    assert (dipped.released, dipped.n, dipped.upper) == (True, 60, proved.upper)
+    proved = watch.update(None, 0 * ones[:12], ones[:12])
+    dipped = watch.update(None, ones[:7], 0 * ones[:7])
+    assert (dipped.released, dipped.drifted, dipped.upper) == (True, False, proved.upper)
     reversed_ = watch.update(None, np.ones(200), np.zeros(200))
     assert reversed_.outcome == watch.decision.outcome == "worse"
-    assert "drifted" in str(reversed_)
+    assert reversed_.drifted
+    assert 0 < reversed_.lower < reversed_.estimate < reversed_.upper
+    assert str(reversed_).startswith("DRIFT")
+
+
+@pytest.mark.parametrize(
+    ("metric", "options"),
+    [("brier", {}), ("brier", {"blend": True}), ("f1", {"margin": 0.01}), ("auc", {})],
+)
+@pytest.mark.parametrize("first", [0, 1])
+def test_bounds_that_cross_are_drift_and_are_never_shown_crossed(metric, options, first):
+    watch, models = rc.Watch(metric, accept="no-skill", **options), [0.1 + 0.8 * Y, 0.9 - 0.8 * Y]
+    for count, model in ((300, first), (2000, 1 - first)):
+        decision = watch.update(Y[:count], OLD[:count], models[model][:count], slices=Y[:count] * 0)
+        for each in (decision, *decision.criteria, *decision.slices, *decision.candidates.values()):
+            assert each.lower <= each.upper
+    assert (decision.drifted, decision.released) == (True, False)
 
 
 def test_margins():
@@ -119,11 +134,14 @@ def test_a_worse_slice_blocks_and_a_late_one_row_slice_crashes_nothing():
     new = {"new": np.where(region == "north", 1 - NEW["better"], Y * 0.8 + 0.1)}
     decision = feed(rc.Watch("brier"), [2000, 3999], new=new, slices=region)
     assert (decision.outcome, decision.upper < 0) == ("worse", True)
-    assert "new is better; it fails where slice = north." in " ".join(str(decision).split())
+    assert "it is proved worse on slice = north." in " ".join(str(decision).split())
     seen = [(s.value, s.n, s.proved_worse) for s in decision.slices]
     assert seen == [("north", 400, True), ("south", 3599, False), ("west", 1, False)]
     waiting = feed(rc.Watch("brier", slice_margin=-0.05), [], slices=region)
-    assert "not every slice is proved" in " ".join(str(waiting).split())
+    assert (waiting.outcome, [each.met for each in waiting.criteria]) == (
+        "undecided",
+        [True, False],
+    )
 
 
 def test_ids_skip_copies_and_refuse_other_repeats():
@@ -131,7 +149,7 @@ def test_ids_skip_copies_and_refuse_other_repeats():
     watch.update(Y[:3000], OLD[:3000], {"better": NEW["better"][:3000]}, ids=ids[:3000])
     again = feed(watch, [100], ids=ids)
     assert figures(again) == pytest.approx(figures(feed(rc.Watch("brier"), [])), rel=1e-5)
-    with pytest.raises(ValueError, match=r"The id '3' at row 0 .* `groups`"):
+    with pytest.raises(ValueError, match=r"(?s)The id '3' at row 0 .* `groups`"):
         watch.update([1], [0.5], {"better": [0.5]}, ids=[3])
 
 
@@ -260,7 +278,7 @@ def test_saved_and_pickled_watches_go_on_exactly(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "Upgrade"),
+        ('"version": 1', '"version": 3', "Upgrade"),
         ('"rows": 40', '"rows": 41', "damaged"),
         ('"format"', "", "not a whole state file"),
     ],
@@ -294,11 +312,6 @@ def test_a_variant_of_a_named_loss_does_not_resume_as_that_loss(tmp_path):
         rc.load_watch(tmp_path / "state.json")
 
 
-def keys_of(old, new):
-    """The new record without the keys that were added since the old one."""
-    return {key: keys_of(old[key], new[key]) for key in old} if isinstance(old, dict) else new
-
-
 @pytest.mark.parametrize("ids", [[True], ["2024-01-01T10:00:00"], np.array([0], "M8[ns]")])
 def test_an_older_state_knows_an_id_as_python_printed_it(ids):
     watch = rc.Watch("brier")
@@ -306,25 +319,6 @@ def test_an_older_state_knows_an_id_as_python_printed_it(ids):
     older = replace(watch.state.memory, ids=text_hashes([str(ids[0])]))
     watch.state = replace(watch.state, memory=older)
     assert watch.update([1], [0.5], [0.6], ids=ids).n == 1
-
-
-def test_the_state_format_keeps_its_keys_and_loses_no_field(tmp_path):
-    rc.save_watch(rc.load_watch(FIXTURE), tmp_path / "state.json")
-    old, new = (
-        json.loads(path.read_text())["watch"] for path in (FIXTURE, tmp_path / "state.json")
-    )
-    for record in (old, new):  # Slices are respelled, and the checks have other sums now.
-        record["state"]["book"]["slices"] = [pair[1] for pair in record["state"]["book"]["slices"]]
-    del old["state"]["reading"]["moments"], old["state"]["reading"]["spellings"]
-    assert keys_of(old, new) == old
-    watch = rc.Watch("zero_one", slice_margin=-0.5, support=(0.0, 1.0), classes=("a", "b"))
-    y, ids = np.array(["a", "b"])[Y], np.arange(4000) % 3000
-    feed(watch, [9], y[ids], y[ids + 1], {"new": y[ids]}, slices=ids % 2, ids=ids)
-    for saved in (watch, fixture_watch()):
-        rc.save_watch(saved, tmp_path / "state.json")
-        np.testing.assert_equal(
-            asdict(rc.load_watch(tmp_path / "state.json").state), asdict(saved.state)
-        )
 
 
 @pytest.mark.parametrize(

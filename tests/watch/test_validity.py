@@ -6,7 +6,7 @@ from coverage_checks import assert_caught, assert_covers
 from populations import Population, classification
 
 import riskcert as rc
-from riskcert.watching.scope import ScopeEvidence
+from riskcert.watching.criterion import CriterionEvidence
 
 ALPHA, RUNS = 0.2, 100
 
@@ -156,14 +156,15 @@ def test_a_burn_in_among_mingled_groups_does_not_take_the_large_ones():
     assert_covers(sum(map(released, range(40))), 40, ALPHA)
 
 
-def test_the_ways_to_be_proved_worse_share_one_alpha(monkeypatch):
-    levels, looked = [], ScopeEvidence.looked
+@pytest.mark.parametrize("require", [[], ["recall >= 0.4", "f1 >= 0.5 for each slice"]])
+def test_the_ways_to_be_proved_worse_share_one_alpha(monkeypatch, require):
+    levels, looked = {False: 0.0, True: 0.0}, CriterionEvidence.looked
 
-    def recorded(account, design, lower_alpha, upper_alpha):
-        levels.append(lower_alpha)
-        return looked(account, design, lower_alpha, upper_alpha)
+    def recorded(evidence, question, low, *others):
+        levels[question.in_slice] += low
+        return looked(evidence, question, low, *others)
 
-    monkeypatch.setattr(ScopeEvidence, "looked", recorded)
-    rc.Watch("brier", ALPHA).update([1], [0.5], [0.6], slices=["first"])
-    overall, first_slice = levels
-    assert overall + sum(first_slice / k for k in range(1, 1001)) <= ALPHA
+    monkeypatch.setattr(CriterionEvidence, "looked", recorded)
+    rc.Watch("brier", ALPHA, require=require).update([1], [0.5], [0.6], slices=["first"])
+    total = levels[False] + sum(levels[True] / k for k in range(1, 1001))
+    assert 0.99 * ALPHA < total <= ALPHA

@@ -5,9 +5,8 @@ is in docs/proofs/ratios.md.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from riskcert.bounds.ratios import INTERVAL_SHARE, Guess, hits_and_bases, shortf
 from riskcert.core.errors import AssumptionError
 from riskcert.core.types import Floats, Ints
 
-_FORMAT = 1
 _SIZES = np.append(0.0, 2.0 ** (np.arange(-40, 1) / 2))  # Part of the stored format.
 _PIECES = 8
 _ROUNDING = 2.0**-40
@@ -62,20 +60,6 @@ class RatioTally:
         """The weight in each cell, in multiples of the most that a unit can weigh."""
         return _SIZES @ self.counts
 
-    def to_dict(self) -> dict[str, Any]:
-        """Plain data for JSON."""
-        used = np.flatnonzero(self.counts.any(axis=1))
-        return {"format": _FORMAT, "counts": {str(i): self.counts[i].tolist() for i in used}}
-
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> "RatioTally":
-        if stored["format"] != _FORMAT:
-            raise ValueError(f"A tally of format {stored['format']!r} is not known.")
-        counts = np.zeros((_SIZES.size, 8))
-        for size, row in stored["counts"].items():
-            counts[int(size)] = row
-        return cls(counts)
-
 
 @dataclass(frozen=True)
 class StreamedRatios:
@@ -100,17 +84,20 @@ class StreamedRatios:
             return self._proves(1.0, np.zeros(2), 0.0, gain, alpha)
         return self._proves(1.0, self._plausible(alpha), factor, gain, alpha * (1 - INTERVAL_SHARE))
 
-    def lower(self, alpha: float) -> float:
-        """A lower bound on the candidate's ratio less the incumbent's."""
-        return -self._limit(1.0, alpha)
+    def lower(self, alpha: float, factor: float = 1.0) -> float:
+        """A lower bound on the candidate's ratio less `factor` times the incumbent's."""
+        return -self._limit(1.0, alpha, factor)
 
-    def upper(self, alpha: float) -> float:
+    def upper(self, alpha: float, factor: float = 1.0) -> float:
         """An upper bound on the same."""
-        return self._limit(-1.0, alpha)
+        return self._limit(-1.0, alpha, factor)
 
-    def _limit(self, sign: float, alpha: float) -> float:
-        ratios, level = self._plausible(alpha), alpha * (1 - INTERVAL_SHARE)
-        return _edge(lambda limit: self._proves(sign, ratios, 1.0, -sign * limit, level), 1.0, -1.0)
+    def _limit(self, sign: float, alpha: float, factor: float) -> float:
+        ratios, level = np.zeros(2), alpha
+        if factor:
+            ratios, level = self._plausible(alpha), alpha * (1 - INTERVAL_SHARE)
+        ends = (factor, -1.0) if sign > 0 else (1.0, -factor)
+        return _edge(lambda limit: self._proves(sign, ratios, factor, -sign * limit, level), *ends)
 
     def _plausible(self, alpha: float) -> Floats:
         """The ends of the pieces of an interval for the incumbent's ratio."""

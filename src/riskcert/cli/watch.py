@@ -17,7 +17,7 @@ from riskcert.io.progress import progress
 from riskcert.report.phrases import interval_cells
 
 if TYPE_CHECKING:
-    from riskcert.io.log.catching_up import CaughtUp, Log
+    from riskcert.io.log.catching_up import CaughtUp, WatchedLog
     from riskcert.watching.watch import Watch
 
 
@@ -33,6 +33,10 @@ Source = Annotated[
 ]
 StateFile = Annotated[
     Path | None, _log_option("--state", "Resume from this file, and save to it.", "FILE")
+]
+LabelLog = Annotated[
+    str | None,
+    _log_option("--labels", "A log of labels that arrive late, joined by --id.", "FILE"),
 ]
 Follow = Annotated[bool, _log_option("--follow", "Keep looking until there is a verdict.")]
 Every = Annotated[
@@ -51,6 +55,7 @@ BurnIn = Annotated[
 def watch(
     source: Source,
     state: StateFile = None,
+    labels: LabelLog = None,
     follow: Follow = False,
     every: Every = 10.0,
     complete: Complete = False,
@@ -65,31 +70,36 @@ def watch(
 
     Exits 0 for "better", 1 for "worse" or "undecided", and 2 if anything went wrong.
     """
-    from riskcert.io.log.catching_up import Log
+    from riskcert.io.log.catching_up import WatchedLog
     from riskcert.watching.watch import BURN_IN, Watch
 
     check_positive(every, "--every")
     if follow and complete:
         raise InputError("A log that is --complete does not grow, so there is nothing to --follow.")
     given = HoldoutOptions([source], options)
-    log = Log(
+    log = WatchedLog(
         source=source,
         columns=given.columns,
         id_column=given.id_column,
+        labels=labels,
         complete=complete,
         layout=given.layout,
         scores=given.scores,
     )
     watcher = Watch(burn_in=BURN_IN if burn_in is None else burn_in, **vars(given.settings))
-    o.check_outputs([state, report, markdown, out], log.files()[1].values())
+    o.check_outputs([state, report, markdown, out], log.paths())
 
     look, told = _look(log, watcher, state, None), -1
     while follow and not (latest := look.decision).stopped:
-        if latest.n > told:
-            estimate, lower, upper = interval_cells(latest.estimate, latest.lower, latest.upper)
+        if latest.n + latest.waiting != told:
+            ends = [latest.estimate, latest.lower, latest.upper]
+            if latest.higher_is_better:
+                ends = [0.0 - latest.estimate, -latest.upper, -latest.lower]
+            estimate, lower, upper = interval_cells(*ends)
             bounds = f"; change {estimate}, between {lower} and {upper}" * bool(latest.units)
-            say(f"{latest.n:,} rows: undecided{bounds}", sys.stderr)
-            told = latest.n
+            late = f"; {latest.waiting:,} waiting for labels" * bool(latest.waiting)
+            say(f"{latest.n:,} rows: undecided{bounds}{late}", sys.stderr)
+            told = latest.n + latest.waiting
         time.sleep(every)
         look = _look(log, watcher, state, look)
 
@@ -100,7 +110,9 @@ def watch(
     announce(decision, as_json)
 
 
-def _look(log: "Log", watcher: "Watch", state: Path | None, last: "CaughtUp | None") -> "CaughtUp":
+def _look(
+    log: "WatchedLog", watcher: "Watch", state: Path | None, last: "CaughtUp | None"
+) -> "CaughtUp":
     with progress() as shown:
         if state is None:
             return log.catch_up(watcher, last.marks if last else {}, shown)

@@ -1,9 +1,10 @@
 """From a gate's assessment to its decision, which is plain data."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -36,8 +37,11 @@ def concluded(
     """The decision that describes this choice. The `equal` candidates repeat the incumbent."""
     policy, main = assessment.policy, assessment.evidence(choice)
     _refuse_unanswerable(assessment, choice)
-    if released:
-        _ask_for_average(assessment, choice)
+    results = tuple(
+        _result(assessment, choice, i) for i, c in enumerate(policy.criteria) if c.binds
+    )
+    if released and (doubtful := missed_when_pooled(policy, results)):
+        raise advice.which_average(doubtful)
     upper, mixture = assessment.upper(choice), assessment.mixture(choice)
     margin = 0.0 - policy.criteria[0].allowed_change(main.incumbent)
     names, vertices = policy.columns.candidates, assessment.levels.lattice.vertices
@@ -54,7 +58,6 @@ def concluded(
     )
     if len(assessment.updates) == 1:  # These bounds are known already.
         candidates, bands = dict(candidates), dict(bands)
-    criteria = list(enumerate(policy.criteria))
     rows_needed = assessment.growth_needed() * assessment.rows[None]
     return GateDecision(
         released=released,
@@ -64,7 +67,7 @@ def concluded(
         alpha=policy.settings.alpha,
         margin=min(margin, 0.0 - upper) if released else margin,
         n=assessment.rows[None],
-        criteria=tuple(_result(assessment, choice, i) for i, each in criteria if each.binds),
+        criteria=results,
         assumptions=assumptions_of(policy),
         release=release_of(policy, mixture if released else None),
         methods=output_methods(policy),
@@ -119,43 +122,83 @@ def demand_of(policy: Policy, criterion: Criterion) -> str:
     return criterion.text or words + " on each slice" * bool(criterion.slices)
 
 
-def _result(assessment: Assessment, choice: Choice, index: int) -> CriterionResult:
-    policy, level = assessment.policy, assessment.levels.size(choice)
-    criterion = policy.criteria[index]
+def result_of(
+    policy: Policy,
+    index: int,
+    scope: Scope,
+    risks: tuple[float, float],
+    ends: Sequence[float],
+    pooled: tuple[float, float] | None,
+    **fields: Any,
+) -> CriterionResult:
+    """One criterion in the metric's own direction, from the incumbent's risk and the change in it,
+    the bounds on that change, and both models' risks with all rows pooled."""
+    criterion, (incumbent, change) = policy.criteria[index], risks
     metric = policy.metrics[criterion.metric]
+    sign = metric.sign
+    lower, upper = sorted(sign * end + 0.0 for end in ends)
+    if pooled and np.allclose(pooled, (incumbent, incumbent + change), 1e-9, 0):
+        pooled = None
+    return CriterionResult(
+        metric=criterion.metric,
+        title=metric.title,
+        higher_is_better=metric.higher_is_better,
+        demand=demand_of(policy, criterion),
+        is_requirement=bool(criterion.text),
+        is_relative=criterion.factor != 1,
+        incumbent=sign * incumbent + 0.0,
+        candidate=sign * (incumbent + change) + 0.0,
+        change=sign * change + 0.0,
+        lower=lower,
+        upper=upper,
+        per_row=pooled and (sign * pooled[0], sign * pooled[1]),
+        slice=scope and f"{scope[0]} = {scope[1]}",
+        **fields,
+    )
 
-    def on(scope: Scope) -> CriterionResult:
-        evidence, sign = assessment.evidence(choice, index, scope), metric.sign
-        ends = [-math.inf, math.inf]
-        if evidence.defined:
-            ends = [assessment.lower(choice, index, scope), assessment.upper(choice, index, scope)]
-        lower, upper = sorted(sign * end + 0.0 for end in ends)
-        pooled = evidence.per_row if _pooling_matters(evidence) else None
-        return CriterionResult(
-            metric=criterion.metric,
-            title=metric.title,
-            method=metric.method,
-            higher_is_better=metric.higher_is_better,
-            demand=demand_of(policy, criterion),
-            is_requirement=bool(criterion.text),
-            is_relative=criterion.factor != 1,
-            incumbent=sign * evidence.incumbent + 0.0,
-            candidate=sign * (evidence.incumbent + evidence.estimate) + 0.0,
-            change=sign * evidence.estimate + 0.0,
-            lower=lower,
-            upper=upper,
-            met=assessment.meets(choice, index, scope),
-            n=assessment.rows[scope],
-            left_out=evidence.left_out(level) if evidence.defined else 0.0,
-            per_row=pooled and (sign * pooled[0], sign * pooled[1]),
-            slice=scope and f"{scope[0]} = {scope[1]}",
-        )
 
-    results = [on(scope) for scope in assessment.scopes(index)]
-    if not criterion.slices:
+def over_scopes(results: Sequence[CriterionResult]) -> CriterionResult:
+    """The overall result, or for a criterion on each slice the weakest one with all the rest."""
+    if results[0].slice is None:
         return results[0]
     weakest = max(results, key=lambda r: (not r.met, -r.lower if r.higher_is_better else r.upper))
     return replace(weakest, slices=tuple(results), left_out=max(r.left_out for r in results))
+
+
+def missed_when_pooled(
+    policy: Policy, results: Sequence[CriterionResult]
+) -> CriterionResult | None:
+    """Of the binding criteria's results, one that pooling the groups' rows would not support."""
+    binding = (each for each in policy.criteria if each.binds)
+    for criterion, result in zip(binding, results, strict=True):
+        if policy.settings.average is None and result.per_row and not criterion.slices:
+            old, new = (policy.metrics[criterion.metric].sign * value for value in result.per_row)
+            if not new - old < criterion.allowed_change(old):
+                return result
+    return None
+
+
+def _result(assessment: Assessment, choice: Choice, index: int) -> CriterionResult:
+    policy = assessment.policy
+
+    def on(scope: Scope) -> CriterionResult:
+        evidence, ends = assessment.evidence(choice, index, scope), [-math.inf, math.inf]
+        if evidence.defined:
+            ends = [assessment.lower(choice, index, scope), assessment.upper(choice, index, scope)]
+        return result_of(
+            policy,
+            index,
+            scope,
+            (evidence.incumbent, evidence.estimate),
+            ends,
+            evidence.per_row,
+            met=assessment.meets(choice, index, scope),
+            n=assessment.rows[scope],
+            method=policy.metrics[policy.criteria[index].metric].method,
+            left_out=evidence.left_out(assessment.levels.size(choice)) if evidence.defined else 0.0,
+        )
+
+    return over_scopes(list(map(on, assessment.scopes(index))))
 
 
 def _estimates(
@@ -257,22 +300,6 @@ def _refuse_unanswerable(assessment: Assessment, choice: Choice) -> None:
             f"Gate on at least {fewest:,} {units}.",
             "Declare a range instead.",
         )
-
-
-def _pooling_matters(evidence: Evidence) -> bool:
-    by_group = (evidence.incumbent, evidence.incumbent + evidence.estimate)
-    return bool(evidence.per_row) and not np.allclose(evidence.per_row or 0, by_group, 1e-9, 0)
-
-
-def _ask_for_average(assessment: Assessment, choice: Choice) -> None:
-    """Stop if weighing groups equally would release what pooling their rows does not support."""
-    policy = assessment.policy
-    for index in assessment.indices(by_slice=False) * (policy.settings.average is None):
-        evidence, criterion = assessment.evidence(choice, index), policy.criteria[index]
-        if evidence.per_row and _pooling_matters(evidence):
-            old, new = evidence.per_row
-            if not new - old < criterion.allowed_change(old):
-                raise advice.which_average(_result(assessment, choice, index))
 
 
 def _advice(assessment: Assessment, choice: Choice, promising: bool) -> tuple[str, ...]:

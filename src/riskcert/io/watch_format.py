@@ -1,35 +1,36 @@
-"""Version 1 of a watch's state file: every key in it, and how its value is written.
+"""Version 2 of a watch's state file: every key in it, and how its value is written.
 
-The keys here are the format, and never change. If an attribute is renamed or moved, keep its key
-and say where it now lives, as `id=("id_column", ...)` does. A key that is added later needs a
-default in its class, since older files lack it. The bets and ranges are saved with the wealth, so
-a watch goes on with the same martingale in later releases.
+The keys here are the format, and change only with a migration. If an attribute is renamed or
+moved, keep its key and say where it now lives, as `id=("id_column", ...)` does. A key that is added
+later needs a default in its class, since older files lack it. The bets and ranges are saved with
+the wealth, so a watch goes on with the same martingale in later releases.
 """
 
 import base64
 import hashlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from riskcert.bounds.betting import Bets
-from riskcert.core.types import Interval
 from riskcert.core.updates import Update
 from riskcert.data.check_sums import CheckSums
 from riskcert.data.classes import ClassReading
 from riskcert.data.columns import Columns
 from riskcert.data.labels import canonical
-from riskcert.data.spelling import spellings
 from riskcert.gating.settings import Settings
 from riskcert.metrics.as_metric import as_metric
+from riskcert.watching.criterion import CriterionEvidence
 from riskcert.watching.design import WatchDesign
 from riskcert.watching.evidence import WatchEvidence
-from riskcert.watching.means import MeanSequences
+from riskcert.watching.means import MeanSequences, MeanStream
+from riskcert.watching.ranks import AucStream
+from riskcert.watching.ratios import RatioStream
 from riskcert.watching.repeats import SeenUnits
-from riskcert.watching.scope import ScopeEvidence
+from riskcert.watching.waiting import WaitingRows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +40,7 @@ class Mark:
     That is its first `rows` rows, whose used cells have the digest `values`. In a text file they
     end with byte `size` and line `lines`; those bytes have the `digest`, and `header` of them come
     before the rows. `stamp` is the file's size and time of change, if nothing is left to count.
+    `runs` holds digests of some runs of its rows, by which a repeated batch is recognized.
     """
 
     rows: int = 0
@@ -48,6 +50,7 @@ class Mark:
     header: int = 0
     lines: int = 0
     stamp: tuple[int, int] | None = None
+    runs: bytes = b""
 
 
 class Form(NamedTuple):
@@ -94,14 +97,34 @@ def _array(dtype: str) -> Form:
     )
 
 
+def _one_of(**kinds: tuple[type, Form]) -> Form:
+    """An object of one of several classes, under the name of its kind."""
+    return Form(
+        lambda value: {
+            k: form.write(value) for k, (cls, form) in kinds.items() if type(value) is cls
+        },
+        lambda saved: next(kinds[kind][1].read(item) for kind, item in saved.items()),
+    )
+
+
+def _thresholds(given: float | Mapping[str, float]) -> float | dict[str, float]:
+    if isinstance(given, Mapping):
+        return {str(name): float(value) for name, value in given.items()}
+    return float(given)
+
+
 _TEXT, _COUNT, _FLAG = Form(str, str), Form(int, int), Form(bool, bool)
 _NUMBER = Form(lambda x: float(x) if math.isfinite(x) else str(x), float)
 _TEXTS, _NUMBERS, _SET = _each(_TEXT), _each(_NUMBER), Form(sorted, frozenset)
-_FLOATS, _WORDS, _FLAGS = _array("<f8"), _array("<u8"), _array("?")
+FLOATS, _WORDS, FLAGS = _array("<f8"), _array("<u8"), _array("?")
 
 SETTINGS = _record(
     Settings,
-    loss=("metric", Form(lambda metric: as_metric(metric).name, str)),
+    metric=Form(lambda metric: as_metric(metric).name, str),
+    require=_TEXTS,
+    show=_TEXTS,
+    threshold=Form(_thresholds, lambda saved: saved),
+    average=_TEXT,
     alpha=_NUMBER,
     margin=_NUMBER,
     relative_margin=_NUMBER,
@@ -112,6 +135,8 @@ SETTINGS = _record(
     max_change=_NUMBER,
     target_range=_NUMBERS,
     max_weight=_NUMBER,
+    max_per=_NUMBER,
+    max_group_size=_NUMBER,
     classes=_each(Form(canonical, str)),
     positive=Form(canonical, str),
     accept=_TEXTS,
@@ -127,39 +152,60 @@ MARKS = _pairs(
         header=_COUNT,
         lines=_COUNT,
         stamp=_each(_COUNT),
+        runs=Form(lambda data: base64.b64encode(data).decode(), base64.b64decode),
     ),
 )
 _MEANS = _record(
     MeanSequences,
-    low=_FLOATS,
-    origin=_FLOATS,
-    high=_FLOATS,
+    low=FLOATS,
+    origin=FLOATS,
+    high=FLOATS,
     count=_COUNT,
-    totals=_FLOATS,
-    downward=_FLOATS,
-    upward=_FLOATS,
+    totals=FLOATS,
+    downward=FLOATS,
+    upward=FLOATS,
 )
-_ACCOUNT = _record(
-    ScopeEvidence,
-    rows=_COUNT,
+_MEAN_STREAM = _record(
+    MeanStream,
+    changes=_MEANS,
+    excess=_MEANS,
+    denominators=_MEANS,
+    baseline=_MEANS,
     units=_COUNT,
     incumbent_total=_NUMBER,
-    changes=_MEANS,
-    weights=_MEANS,
-    baseline=_MEANS,
-    lower=_FLOATS,
-    upper=_FLOATS,
-    best_lower=_FLOATS,
-    best_upper=_FLOATS,
+    pooled=FLOATS,
+    moments=FLOATS,
 )
+_RATIO_STREAM = _record(RatioStream, counts=FLOATS, pooled=FLOATS)
+_AUC_STREAM = _record(AucStream, open_rows=FLOATS, count=_COUNT, totals=FLOATS, logs=FLOATS)
+_CRITERION = _record(
+    CriterionEvidence,
+    stream=_one_of(
+        mean=(MeanStream, _MEAN_STREAM),
+        ratio=(RatioStream, _RATIO_STREAM),
+        auc=(AucStream, _AUC_STREAM),
+    ),
+    **dict.fromkeys(["lower", "upper", "best_lower", "best_upper"], FLOATS),
+    **dict.fromkeys(["gained", "harmed", "met", "missed"], FLAGS),
+    least_allowed=_NUMBER,
+    most_allowed=_NUMBER,
+)
+_OBJECTS = Form(
+    lambda values: [v if isinstance(v, str | int | float | None) else canonical(v) for v in values],
+    lambda saved: np.array(saved, dtype=object),
+)
+_COLUMN = Form(
+    lambda values: (_OBJECTS if values.dtype == object else FLOATS).write(values),
+    lambda saved: (_OBJECTS if isinstance(saved, list) else FLOATS).read(saved),
+)
+_KEY = Form(list, lambda saved: (_TEXTS.read(saved[0]), saved[1]))
 _DESIGN = _record(
     WatchDesign,
-    updates=_each(_record(Update, ray=_each(_each(_COUNT)), sixteenths=("steps", _COUNT))),
-    shares=_FLOATS,
-    ranges=_each(_record(Interval, low=_NUMBER, high=_NUMBER)),
+    updates=_each(_record(Update, ray=_each(_each(_COUNT)), steps=_COUNT)),
+    shares=FLOATS,
     limits=_NUMBERS,
     nested=_FLAG,
-    bets=_record(Bets, stakes=_FLOATS, log_prior=_FLOATS),
+    bets=_record(Bets, stakes=FLOATS, log_prior=FLOATS),
 )
 _READING = _record(
     ClassReading,
@@ -173,19 +219,6 @@ _READING = _record(
     plain=_TEXTS,
     ties=_FLAG,
 )
-
-
-def _reading(saved: dict[str, Any]) -> ClassReading:
-    """An older file may have sorted its text labels, and its watch goes on in that order."""
-    saved = {key: value for key, value in saved.items() if key not in ("moments", "spellings")}
-    return _READING.read({"stated": saved["classes"] if _has_text(saved) else None} | saved)
-
-
-def _has_text(saved: dict[str, Any]) -> bool:
-    return not all(label.isdecimal() and len(label) == 1 for label in saved["classes"] or ())
-
-
-_SLICE = Form(list, lambda saved: (saved[0], str(spellings(saved[1:])[0])))
 STATE = _record(
     dict,  # A state also needs the settings, which the file holds only once.
     columns=_record(
@@ -196,17 +229,18 @@ STATE = _record(
         group=_TEXT,
         slices=_pairs(_TEXT, _TEXT),
         weight=_TEXT,
+        per=_TEXT,
     ),
     id=("id_column", _TEXT),
-    reading=Form(_READING.encode, _reading),
+    reading=_READING,
     sums=_record(
         CheckSums,
         rows=_COUNT,
-        moments=_FLOATS,
-        class_weights=_FLOATS,
-        soft=_FLOATS,
-        ones=_FLOATS,
-        histogram=_FLOATS,
+        moments=FLOATS,
+        class_weights=FLOATS,
+        soft=FLOATS,
+        ones=FLOATS,
+        histogram=FLOATS,
         tally=_pairs(_TEXTS, _COUNT),
     ),
     memory=_record(SeenUnits, groups=_WORDS, ids=_WORDS, contents=_WORDS),
@@ -215,16 +249,22 @@ STATE = _record(
     burnt=_COUNT,
     differing=_COUNT,
     limits=_NUMBERS,
-    book=_record(
+    evidence=_record(
         WatchEvidence,
         design=_DESIGN,
-        overall=_ACCOUNT,
-        slices=_pairs(_SLICE, _ACCOUNT),
-        gained=_FLAGS,
-        harmed=_FLAGS,
-        margin=_NUMBER,
-        lenient_margin=_NUMBER,
-        stopped=_FLAG,
+        rows=_pairs(_TEXTS, _COUNT),
+        units=_COUNT,
+        criteria=_pairs(_KEY, _CRITERION),
+        guarded_rows=_COUNT,
+        fallbacks=FLOATS,
+        has_released=_FLAG,
+    ),
+    waiting=_record(
+        WaitingRows,
+        ids=_OBJECTS,
+        labels=_OBJECTS,
+        columns=_pairs(_TEXT, _COLUMN),
+        class_names=_pairs(_TEXT, _TEXTS),
     ),
     decided=_FLAG,
     history=_each(_NUMBERS),

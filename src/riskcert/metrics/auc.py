@@ -19,6 +19,7 @@ class Auc(CertifiedRankMetric):
     symmetric = True
     name, title = "auc", "AUC"
     method = "a bound by betting on pairs of a positive and a negative, averaged over all pairings."
+    supports = CertifiedRankMetric.supports | {"watch"}
     shown_with = ("ks", "average_precision")
 
     def ranked(self, rows: HeldRows, update: Weights) -> AucSample:

@@ -74,6 +74,7 @@ class RatioMetric(Metric):
     """
 
     higher_is_better = True
+    supports = Metric.supports | {"watch"}
     truth_share: float
 
     @property

@@ -1,19 +1,13 @@
-"""What a watch fixes before its first certifying row: the updates, their levels and the bets."""
+"""What a watch fixes before its first certifying row: the updates, their shares and the bets."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
 from riskcert.bounds.betting import BETS, Bets
-from riskcert.core.criterion import Criterion
-from riskcert.core.types import Floats, Interval
+from riskcert.core.types import Bools, Floats
 from riskcert.core.updates import STEPS, Lattice, Update, ray_of
-from riskcert.gating.conclusion import release_of
-from riskcert.gating.measure import Measure
-from riskcert.gating.policy import Policy
-from riskcert.gating.release import Release
-from riskcert.metrics.mean import MeanMetric
 from riskcert.metrics.setup import Mixture
 
 _LENGTHS = (1, 2, 3, 4, 6, 8, 12, STEPS)
@@ -22,63 +16,51 @@ _MOST_PAIRED = 5
 
 @dataclass(frozen=True, kw_only=True)
 class WatchDesign:
-    """The updates of a ray are adjacent, shortest first. `shares` of alpha sum to one.
+    """The updates of a ray are adjacent, shortest first. Their `shares` of alpha sum to one.
 
-    `ranges` bound each update's weighted change, and `limits` are the guards', if any. If
-    `nested`, the signs along a ray are tested in order at the ray's whole share.
+    `limits` are the guard's for each candidate, if there is one. If `nested`, the signs along a
+    ray are tested in order at the ray's whole share.
     """
 
     updates: tuple[Update, ...]
     shares: Floats
-    ranges: tuple[Interval, ...]
     limits: tuple[float, ...]
     nested: bool
     bets: Bets
 
     @classmethod
-    def of(cls, policy: Policy, limits: tuple[float, ...]) -> "WatchDesign":
-        lattice, metric = policy.levels.lattice, policy.main
-        assert isinstance(metric, MeanMetric)
+    def of(cls, lattice: Lattice, limits: tuple[float, ...]) -> "WatchDesign":
         updates = _updates(lattice)
         shares = np.array([lattice.share(update) for update in updates])
         return cls(
             updates=tuple(updates),
             shares=shares / shares.sum(),
-            ranges=tuple(metric.change_range(_mixture(update, limits)) for update in updates),
             limits=limits,
             nested=lattice.nested,
             bets=BETS,
         )
 
+    def mixture(self, update: Update) -> Mixture:
+        limits = {index: self.limits[index] for index in update.weights if self.limits}
+        return Mixture(update.weights, limits, closed=True)
+
     @property
-    def null(self) -> np.ndarray:
-        """Which updates the guards reduce to the incumbent."""
-        limits = self.limits
-        return np.array(
-            [bool(limits) and not any(limits[i] for i, _ in ray) for ray, _ in self.updates]
-        )
+    def null(self) -> Bools:
+        """Which updates the guard reduces to the incumbent."""
+        return np.array([bool(self.limits) and self.mixture(u).null for u in self.updates])
 
-    def by_ray(self, values: np.ndarray) -> np.ndarray:
-        """A value for each update, as one row for each ray."""
+    @property
+    def ray_shares(self) -> Floats:
+        """For each update, the share of its whole ray."""
+        rays = self._by_ray(self.shares)
+        return np.repeat(rays.sum(axis=1), rays.shape[1])
+
+    def in_order(self, passed: Bools) -> Bools:
+        """The updates that passed a test, as did every shorter one on their ray."""
+        return np.logical_and.accumulate(self._by_ray(passed), axis=1).ravel()
+
+    def _by_ray(self, values: np.ndarray) -> np.ndarray:
         return values.reshape(len({update.ray for update in self.updates}), -1)
-
-    def measure(self, policy: Policy) -> Measure:
-        """Only the changes are measured, since the watch applies the margins to their bounds."""
-        criteria = (Criterion(metric=policy.criteria[0].metric),)
-        return Measure(
-            policy=replace(policy, criteria=criteria),
-            updates=self.updates,
-            by_slice=bool(policy.columns.slices),
-            limits=dict(enumerate(self.limits)),
-            fixed=True,
-        )
-
-    def release(self, policy: Policy, update: Update) -> Release:
-        return release_of(policy, _mixture(update, self.limits))
-
-
-def _mixture(update: Update, limits: tuple[float, ...]) -> Mixture:
-    return Mixture(update.weights, {i: limits[i] for i in update.weights if limits}, closed=True)
 
 
 def _updates(lattice: Lattice) -> list[Update]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riskcert.core.errors import AssumptionError
-from riskcert.core.types import Ints
+from riskcert.core.types import Bools, Ints
 from riskcert.data.hashing import Words, row_hashes, text_hashes
 from riskcert.data.labels import canonical, is_whole
 from riskcert.data.spelling import Respelled
@@ -38,12 +38,17 @@ class SeenUnits:
             raise AssumptionError(
                 f"The group {levels[codes[row]]!r} of {column} returns at {chunk.locate(row)}, "
                 "after it was counted as complete. A group is one draw, so all its rows must "
-                "arrive together. Group by something that ends, such as a day or a visit, or "
-                "gate the finished data instead."
+                "arrive together.",
+                "Group by something that ends, such as a day or a visit.",
+                "Gate the finished data instead.",
+                where=chunk.locate(row),
             )
         digests.sort()
         groups = np.insert(self.groups, np.searchsorted(self.groups, digests), digests)
         return SeenUnits(groups, self.ids, self.contents)
+
+    def has_ids(self, ids: Sequence[str]) -> Bools:
+        return _find(self.ids, _digests(ids, self.ids))[1]
 
     def with_ids(
         self, chunk: Chunk, column: str, models: Sequence[str]
@@ -62,8 +67,10 @@ class SeenUnits:
             row = int(np.argmax(differs))
             raise AssumptionError(
                 f"The id {levels[codes[row]]!r} at {chunk.locate(row)} was already given to a row "
-                f"with other values ({int(differs.sum()):,} such rows). Give each row an id of its "
-                "own; if the rows belong to one user or item, name that column in `groups`."
+                f"with other values ({int(differs.sum()):,} such rows).",
+                "Give each row an id of its own.",
+                "If the rows belong to one user or item, name that column in `groups`.",
+                where=chunk.locate(row),
             )
         return memory, np.sort(first[~known])
 
@@ -76,6 +83,14 @@ def burn_order(chunk: Chunk, column: str) -> Ints:
     codes, levels = chunk.labels[column]
     arrivals = codes[np.flatnonzero(np.diff(codes, prepend=-1))]
     return arrivals if arrivals.size == len(levels) else np.argsort(text_hashes(levels))
+
+
+def closed_prefix(groups: Ints, most: int) -> int:
+    """The largest number of first rows, up to `most`, whose groups have no later row."""
+    positions, last = np.arange(groups.size), np.zeros(groups.max() + 1, np.intp)
+    np.maximum.at(last, groups, positions)
+    ends = 1 + np.flatnonzero(np.maximum.accumulate(last[groups]) == positions)
+    return int(ends[ends <= most].max(initial=0))
 
 
 def _find(known: Words, wanted: Words) -> tuple[Ints, NDArray[np.bool_]]:

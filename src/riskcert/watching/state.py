@@ -1,32 +1,33 @@
 """Everything that a watch remembers, and how a batch of rows changes it."""
 
-import math
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 
 import numpy as np
 
 from riskcert.bounds.guard import coarse
-from riskcert.core.errors import AssumptionError, InputError
+from riskcert.core.errors import InputError
 from riskcert.data import checks
 from riskcert.data.check_sums import CheckSums
 from riskcert.data.chunks import collected, joined, length, taken
 from riskcert.data.classes import ClassReading
 from riskcert.data.columns import Columns
-from riskcert.data.parallel import ordered_map
 from riskcert.data.table import Chunk, Table
 from riskcert.gating.checking import check_sources
 from riskcert.gating.policy import Policy
 from riskcert.gating.settings import Settings
-from riskcert.metrics.mean import MeanMetric
 from riskcert.metrics.predictions import Predictions
-from riskcert.watching.evidence import WatchEvidence
+from riskcert.watching.design import WatchDesign
+from riskcert.watching.evidence import Standing, WatchEvidence
+from riskcert.watching.policy import watched_policy
 from riskcert.watching.reading import reading_after
 from riskcert.watching.repeats import SeenUnits, burn_order
+from riskcert.watching.waiting import LabelledTable, LateLabels, WaitingRows
 
 HEADROOM = 2.0
-"""A guard's limit is this many times the largest reach in the burn-in.
+"""A guard's limit is this many times the largest change in the burn-in.
 
 Much of a gain can lie in the few rows where the models disagree most, and a wider range costs a
 stream little.
@@ -42,9 +43,10 @@ class WatchState:
     """`rows` counts every row taken in, and `copies` those skipped because their ids were known.
 
     The first `burnt` rows only set the guards' `limits`; that goes on until the models have
-    differed on `burn_in` of them, which `differing` counts. Then the `book` opens. `history` holds
-    the rows, lower bound, estimate and upper bound of the leading update at some of the looks.
+    differed on `burn_in` of them, which `differing` counts. Then the `evidence` starts. `history`
+    holds the rows, lower bound, estimate and upper bound of the leading update at some looks.
     `decided` says that some look has given a verdict; until then, `sums` are kept for the checks.
+    The rows that are `waiting` for labels are in none of these.
     """
 
     settings: Settings
@@ -59,13 +61,14 @@ class WatchState:
     burnt: int = 0
     differing: int = 0
     limits: tuple[float, ...] = ()
-    book: WatchEvidence | None = None
+    evidence: WatchEvidence | None = None
+    waiting: WaitingRows | None = None
     decided: bool = False
     history: tuple[tuple[float, ...], ...] = ()
 
     @cached_property
     def policy(self) -> Policy:
-        return Policy.declared(self.columns, self.settings, self.reading, self.reading.width)
+        return watched_policy(self.columns, self.settings, self.reading)
 
     @cached_property
     def doubt(self) -> str | None:
@@ -85,23 +88,6 @@ class WatchState:
             if "no-skill" not in accept:
                 checks.check_outcomes(self.sums, reader, clearly)
 
-    def check(self) -> None:
-        """Refuse settings that a stream in these columns cannot honour."""
-        settings = self.settings
-        settings.check(self.columns)
-        sized = settings.margin or settings.relative_margin or self.columns.slices
-        metric = self.policy.main
-        plain = isinstance(metric, MeanMetric) and not (metric.curve or metric.max_denominator)
-        if not plain or len(self.policy.criteria) > 1 + (settings.slice_margin is not None):
-            raise AssumptionError("A watch takes one metric that is a mean.")
-        if settings.trim or settings.average == "rows":
-            raise AssumptionError("A watch cannot use `trim=True`, or pool the rows of groups.")
-        if math.isinf(self.policy.setup.max_weight) and sized:
-            raise AssumptionError(
-                "Without a bound on the weights, a watch can prove only the sign of the overall "
-                "change. For a margin or for `slices`, declare `max_weight`."
-            )
-
     def after(self, table: Table) -> "WatchState":
         """The state with these rows taken in. It is not a look: no verdict changes."""
         check_sources(table, self.policy)
@@ -111,15 +97,43 @@ class WatchState:
         for chunk in chunks if reader.needs.target == "class" and not self.decided else ():
             sums = sums + CheckSums.of(reader, chunk) if sums else CheckSums.of(reader, chunk)
         state = replace(state, rows=state.rows + sum(map(length, chunks)), sums=sums)
-        while chunks and state.book is None:
+        while chunks and state.evidence is None:
             state, rest = state._burn(chunks[0])
             chunks[:1] = rest
-        if not (chunks and state.book):
+        if not (chunks and state.evidence):
             return state
-        measured = reduce(
-            operator.add, ordered_map(state.book.design.measure(state.policy), chunks)
+        return replace(state, evidence=state.evidence.after(chunks, state.policy))
+
+    def after_late(self, tables: Sequence[Table], labels: LateLabels) -> "WatchState":
+        """As `after`, for rows whose `labels` come by id. Those that must wait are kept."""
+        assert self.id_column is not None
+        parts = [self.waiting] if self.waiting else []
+        for table in tables:
+            check_sources(table, self.policy)
+            parts.append(WaitingRows.of(table, self.policy, self.id_column))
+        if not parts:
+            return self
+        rows = reduce(operator.add, parts).once_each().labelled(labels)
+        counted = self.memory.has_ids(rows.ids.tolist())
+        copies, rows = rows[counted], rows[~counted]
+        ready, unlabelled = rows.ready(self.columns.group), copies.missing
+        state = replace(
+            self, waiting=rows[ready:] or None, copies=self.copies + int(unlabelled.sum())
         )
-        return replace(state, book=state.book.after(measured, state.policy))
+        for part in filter(None, [copies[~unlabelled], rows[:ready]]):
+            state = state.after(LabelledTable(part, str(self.columns.target)))
+        return state
+
+    def looked(self) -> "WatchState":
+        if self.evidence is None or not self.evidence.units:
+            return self
+        evidence = self.evidence.looked(self.policy)
+        if not evidence.has_released and Standing(evidence, self.policy).releasable.any():
+            evidence = replace(evidence, has_released=True)
+        return replace(self, evidence=evidence)
+
+    def _opened(self, limits: tuple[float, ...]) -> WatchEvidence:
+        return WatchEvidence(design=WatchDesign.of(self.policy.levels.lattice, limits))
 
     def _new_rows(self, table: Table) -> tuple["WatchState", list[Chunk]]:
         columns, reader, memory = self.columns, self.policy.reader, self.memory
@@ -142,16 +156,16 @@ class WatchState:
         """Spend the chunk's first rows, or groups, on the guards. Also returns what is left."""
         policy = self.policy
         if policy.setup.guard is None:
-            return replace(self, book=WatchEvidence.start(policy, ())), [chunk]
+            return replace(self, evidence=self._opened(())), [chunk]
         predictions = Predictions(policy.reader.rows(chunk), policy.setup)
-        reach = np.array(list(map(predictions.max_change, range(len(self.columns.candidates)))))
-        differs = reach.max(axis=0) > 0
+        changes = np.array(list(map(predictions.max_change, range(len(self.columns.candidates)))))
+        differs = changes.max(axis=0) > 0
         units = order = np.arange(differs.size)
         if (group := self.columns.group) is not None:
             units, order = chunk.labels[group].codes, burn_order(chunk, group)
         counts = np.bincount(units, differs)[order]
         spent = np.isin(units, order[self.differing + np.cumsum(counts) - counts < self.burn_in])
-        widest = coarse(HEADROOM * reach[:, spent].max(axis=1).astype(float))
+        widest = coarse(HEADROOM * changes[:, spent].max(axis=1).astype(float))
         limits = tuple(np.maximum(widest.tolist(), self.limits or 0).tolist())
         differing = self.differing + int(differs[spent].sum())
         state = replace(
@@ -159,6 +173,6 @@ class WatchState:
             burnt=self.burnt + int(spent.sum()),
             differing=differing,
             limits=limits,
-            book=WatchEvidence.start(policy, limits) if differing >= self.burn_in else None,
+            evidence=self._opened(limits) if differing >= self.burn_in else None,
         )
         return state, [] if spent.all() else [taken(chunk, np.flatnonzero(~spent))]

@@ -1,22 +1,22 @@
 """Counting a log's rows file by file, and recognizing them in a file that was written anew."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import polars as pl
 
+from riskcert.core.types import Bools
 from riskcert.data.chunks import collected, joined
 from riskcert.data.hashing import Words, scramble
 from riskcert.data.parallel import ordered_map
-from riskcert.data.table import Request
+from riskcert.data.table import Chunk, Request
 from riskcert.io.tables import FileTable
 from riskcert.io.tables.base import Piece
 from riskcert.io.tables.fingerprint import cell_words
 from riskcert.io.tables.source import FILE_STRIDE
-
-_TELLING = 40
-"""Two files agree by chance on this many unusual rows with probability below 2⁻⁴⁰."""
+from riskcert.watching.repeats import closed_prefix
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def by_file(table: FileTable) -> list[tuple[list[Span], Words]]:
 
 
 def line_of(table: FileTable, span: Span) -> int:
-    """The line of its file on which the span begins."""
+    """The line of the log's own file on which the span begins."""
     return int(span.read([table.sources[0].places.key])[0, 0]) % FILE_STRIDE
 
 
@@ -85,24 +85,24 @@ def running(rows: Words, start: int = 0, values: int = 0) -> Words:
     return np.cumsum(np.append(np.uint64(values), placed), dtype=np.uint64)
 
 
-def original(rows: Words, others: Mapping[int, Mapping[int, str]]) -> str | None:
-    """The file, if any, with all of whose rows these begin. `others` are by rows, then digest."""
-    digests = running(rows)
-    for count, names in others.items():
-        if 0 < count <= rows.size and (name := names.get(int(digests[count]))) is not None:
-            usual = np.unique(rows[:count], return_counts=True)[1].max()
-            if count - usual >= _TELLING:
-                return name
-    return None
+def closed_rows(table: FileTable, group: str, most: int) -> int:
+    """The largest number of first rows, up to `most`, that no group reaches beyond."""
+    return closed_prefix(
+        joined(collected(table, Request(labels=(group,)))).labels[group].codes, most
+    )
 
 
-def closed_rows(table: FileTable, group: str) -> int:
-    """The number of rows up to the last point that no group spans.
+def first_gap(table: FileTable, target: str) -> int | None:
+    """The first row whose label is empty."""
+    gaps = table.fold(Request(labels=(target,)), partial(_gaps, target), np.append)
+    return int(gaps.argmax()) if gaps.any() else None
 
-    The last row's group may be unfinished, and so may any whose rows mingle with it.
-    """
-    codes = joined(collected(table, Request(labels=(group,)))).labels[group].codes
-    positions, last = np.arange(codes.size), np.zeros(codes.max() + 1, np.intp)
-    np.maximum.at(last, codes, positions)
-    ends = np.flatnonzero(np.maximum.accumulate(last[codes]) == positions)
-    return int(ends[-2]) + 1 if ends.size > 1 else 0
+
+def _gaps(target: str, chunk: Chunk) -> Bools:
+    codes, levels = chunk.labels[target]
+    return codes == (levels.index("") if "" in levels else -1)
+
+
+def place_of(table: FileTable, spans: Sequence[Span], row: int) -> str:
+    """Words that find a row of the spans."""
+    return table.sources[0].places.locator(split(spans, row)[1][0])(0)

@@ -12,6 +12,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from riskcert.io.tables.blocks import TextFile
 from riskcert.io.tables.delimited import DelimitedPiece, open_delimited
 from riskcert.io.tables.parquet import open_parquet
 from riskcert.io.watch_format import Mark
@@ -20,7 +21,7 @@ _BLOCK = 1 << 22
 
 
 @dataclass(kw_only=True)
-class Tail:
+class FileTail:
     """`copy` holds the header and the whole records after `mark`, unless the tail is `empty`.
 
     If the file no longer begins with the bytes that were counted, or is Parquet, `mark` is that of
@@ -44,7 +45,7 @@ class Tail:
         return self.mark.lines - self.header_lines
 
     def counted(self, before: int | None = None) -> Mark:
-        """The mark's bytes once the copy is counted: all of it, or up to one of its lines."""
+        """The mark's bytes once the copy is counted: all of it, or up to a line of the file."""
         stamp = self.stamp if before is None and not self.unfinished else None
         if not self.text:
             return Mark(stamp=stamp)
@@ -53,7 +54,7 @@ class Tail:
             file.seek(self.mark.header)
             for block in _blocks(file):
                 if before is not None:
-                    wanted = before + self.shift - 1 - lines
+                    wanted = before - 1 - lines
                     ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
                     if wanted <= ends.size:
                         block = block[: ends[wanted - 1] + 1 if wanted else 0]
@@ -69,7 +70,7 @@ def stamp_of(status: os.stat_result) -> tuple[int, int]:
 
 def tail_of(
     path: Path, format: str, mark: Mark, copy: Path, names: Sequence[str], complete: bool
-) -> Tail:
+) -> FileTail:
     """The file from `mark` on, or else all of it. If `complete`, it will not grow."""
     with path.open("rb") as file, copy.open("wb") as out:
         stamp, hasher = stamp_of(os.fstat(file.fileno())), hashlib.sha256()
@@ -83,7 +84,7 @@ def tail_of(
         out.write(header := file.read(mark.header))
         file.seek(mark.size)
         shutil.copyfileobj(file, out)
-    tail = Tail(
+    tail = FileTail(
         path=path,
         copy=copy,
         mark=mark,
@@ -95,7 +96,7 @@ def tail_of(
     if not tail.text:
         torn = stamp != stamp_of(path.stat())
         tail.unfinished = torn or not (complete or _has_footer(copy))
-        tail.empty = tail.unfinished or not open_parquet(copy, ()).rows
+        tail.empty = tail.unfinished or not open_parquet(path, (), stored=copy).rows
         return tail
     if not complete:
         _drop_last_line(tail, may_be_whole=format == "JSON Lines")
@@ -117,7 +118,7 @@ def _holds_text(path: Path, start: int) -> bool:
         return any(block.strip() for block in _blocks(file))
 
 
-def _drop_last_line(tail: Tail, may_be_whole: bool) -> None:
+def _drop_last_line(tail: FileTail, may_be_whole: bool) -> None:
     """Cut off a line with no end, since 0.7 may be the start of 0.75. JSON shows if it is whole."""
     if not tail.copy.stat().st_size:
         return
@@ -136,9 +137,11 @@ def _is_object(line: bytes) -> bool:
         return False
 
 
-def _keep_whole_records(tail: Tail, names: Sequence[str], complete: bool) -> None:
+def _keep_whole_records(tail: FileTail, names: Sequence[str], complete: bool) -> None:
     """Find the header, and cut off a last record whose quoted cell is still open."""
-    pieces = [p for p in open_delimited(tail.copy, names).pieces if isinstance(p, DelimitedPiece)]
+    text = TextFile.open(tail.path, tail.copy, tail.shift)
+    found = open_delimited(tail.path, names, text).pieces
+    pieces = [piece for piece in found if isinstance(piece, DelimitedPiece)]
     if pieces and not (complete or pieces[-1].dialect.stray):
         block = pieces[-1].block
         if (whole := pieces[-1].dialect.whole_records(block.load(), block.line)) < block.size:
