@@ -99,7 +99,9 @@ class Judging:
     def by_proxy(self, n: int, rng: np.random.Generator) -> bool:
         (old, new), proxy = self.draw(rng)
         unscored = np.where(np.arange(self.pool) < n, 0, np.nan)
-        return rc.gate(None, old + unscored, new + unscored, "score", support=(0, 1), proxy=proxy).released
+        return rc.gate(
+            None, old + unscored, new + unscored, "score", support=(0, 1), proxy=proxy
+        ).released
 
     def by_steering(self, n: int, rng: np.random.Generator) -> bool:
         (old, new), proxy = self.draw(rng)

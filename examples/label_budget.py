@@ -13,7 +13,7 @@ POOL, PILOT = 200_000, 20_000
 
 
 def predictions(size, rng):
-    """Each row's outcome, and two models' probabilities. The new one repairs a tenth of the rows."""
+    """Outcomes, and two models' probabilities. The new one repairs a tenth of the rows."""
     signal = rng.normal(-1, 1.5, size)
     flaw = rng.normal(0, 0.8, size) * (rng.random(size) < 0.1)
     new = signal + rng.normal(0, 0.3, size)

@@ -264,6 +264,8 @@ def test_all_rounds_are_one_attempt_of_a_ledger(tmp_path):
 def test_a_benchmark_counts_up_to_the_last_stop():
     selection = rc.select(ids=range(SIZE), rng=0, **SCORE)
     assert sorted(selection.rows) == list(range(SIZE))
+    with pytest.raises(rc.InputError):
+        selection.gate(None, *(scores[selection.rows[:99]] for scores in PEOPLE))
     rows = selection.rows[:4000]
     decision = selection.gate(None, PEOPLE[0][rows], {"new": PEOPLE[1][rows]})
     rows, share = rows[: decision.n], decision.labelling.alpha_share

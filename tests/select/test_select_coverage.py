@@ -84,7 +84,7 @@ def test_harm_where_the_draw_is_least_likely_to_look(monkeypatch):
         return selection.gate(y[selection.rows]).released
 
     assert 0.005 * np.log(1e-3 / 3.6e-5) > 0.995 * np.log(0.61 / 0.6)
-    check(trial, lambda: monkeypatch.setattr(sample.Sample, "most", lambda *_: 0.0))
+    check(trial, lambda: monkeypatch.setattr(sample.LabelledSample, "most", lambda *_: 0.0))
 
 
 def test_a_look_after_every_round(monkeypatch):

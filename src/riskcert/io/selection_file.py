@@ -15,7 +15,7 @@ from riskcert.core.errors import InputError
 from riskcert.data.columns import Columns
 from riskcert.gating.select import next_round
 from riskcert.gating.selection.rounds import Rounds
-from riskcert.gating.selection.sampling import Cover, Sampling
+from riskcert.gating.selection.sampling import PriorityFloor, Sampling
 from riskcert.gating.selection.selection import Selection, Stop
 from riskcert.gating.settings import Settings
 from riskcert.io.records import Format, write_line
@@ -120,7 +120,7 @@ def _selection(body: dict[str, Any]) -> Selection:
     saved = body["sampling"]
     sampling = saved | {
         "cutoff": float(saved["cutoff"]),
-        "covers": {name: Cover(*cover) for name, cover in saved["covers"].items()},
+        "covers": {name: PriorityFloor(*cover) for name, cover in saved["covers"].items()},
         "judged": {key: _summary(**summary) for key, summary in saved["judged"].items()},
         **{k: {int(i): v for i, v in saved[k].items()} for k in ("limits", "fallback_shares")},
     }

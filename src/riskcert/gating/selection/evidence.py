@@ -10,7 +10,7 @@ from riskcert.bounds.inversion import least_proved
 from riskcert.bounds.quotient import SLIVER, quotient_upper
 from riskcert.core.criterion import Criterion
 from riskcert.core.types import Interval, round_up
-from riskcert.gating.selection.sample import MISSING_LEVEL, TERMS, Moments, Sample
+from riskcert.gating.selection.sample import MISSING_LEVEL, TERMS, LabelledSample, Moments
 from riskcert.gating.selection.terms import Combination, RatioTerms
 from riskcert.metrics.base import Evidence
 from riskcert.metrics.mean_evidence import INCUMBENT_SHARE, Curve
@@ -24,7 +24,7 @@ _PIECES = 3
 class SampledEvidence(Evidence):
     """For a metric whose denominator is the same under every model."""
 
-    def __init__(self, sample: Sample, criterion: Criterion) -> None:
+    def __init__(self, sample: LabelledSample, criterion: Criterion) -> None:
         self.sample, self.criterion, self.terms = sample, criterion, sample.terms
         self.curve: Curve | None = getattr(self.terms.metric, "curve", None)
         self.demand = self.terms.demand(criterion)
@@ -106,7 +106,8 @@ class SampledEvidence(Evidence):
         """An upper bound on the change in the ratio, or with a sign of -1 on minus that."""
         change = Combination(numerator_change=sign)
         if self.plain:
-            upper = self.sample.upper(change, level=level)
+            most = round_up(self.terms.most(change, self.sample.update))
+            upper = min(self.sample.upper(change, level=level), most)
         else:
             numerator = self.sample.upper(change, level=level * (1 - 2 * SLIVER))
             upper = quotient_upper(numerator, self._interval(_DENOMINATOR, SLIVER * level))
@@ -192,6 +193,6 @@ class SampledRatioEvidence(SampledEvidence):
         return {}
 
 
-def evidence_of(sample: Sample, criterion: Criterion) -> SampledEvidence:
+def evidence_of(sample: LabelledSample, criterion: Criterion) -> SampledEvidence:
     kind = SampledRatioEvidence if isinstance(sample.terms, RatioTerms) else SampledEvidence
     return kind(sample, criterion)

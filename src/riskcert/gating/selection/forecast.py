@@ -29,7 +29,7 @@ from riskcert.gating.selection.policy import SampledPolicy, interests_of
 from riskcert.gating.selection.priorities import Priorities, needs_survey, unit_priorities
 from riskcert.gating.selection.reading import LabelledRows
 from riskcert.gating.selection.rounds import FIRST_SHARE, Rounds
-from riskcert.gating.selection.sample import Moments, Sample
+from riskcert.gating.selection.sample import LabelledSample, Moments
 from riskcert.gating.selection.sampling import Sampling
 from riskcert.gating.selection.terms import Combination
 from riskcert.gating.settings import Settings
@@ -43,7 +43,7 @@ DEFAULT_POOL = 200_000
 class _Test:
     """One criterion on one update: the whole pilot as a sample, and what its mean must reach."""
 
-    sample: Sample
+    sample: LabelledSample
     combination: Combination
     limit: float
     level: float

@@ -14,9 +14,9 @@ from riskcert.data.units import Scope, Units, slices_of, whole
 from riskcert.gating.selection import sample as lines
 from riskcert.gating.selection.evidence import SampledEvidence, evidence_of
 from riskcert.gating.selection.reading import LabelledRows
-from riskcert.gating.selection.sample import LabelledUnits, Sample
+from riskcert.gating.selection.sample import LabelledSample, LabelledUnits
 from riskcert.gating.selection.sampling import Sampling, judged_key
-from riskcert.gating.selection.terms import Terms
+from riskcert.gating.selection.terms import MetricTerms
 from riskcert.metrics.base import Metric
 from riskcert.metrics.predictions import Predictions, Weights
 from riskcert.metrics.setup import Mixture
@@ -25,7 +25,7 @@ from riskcert.metrics.setup import Mixture
 class SampledMetric(Metric):
     """The same metric, with summaries and evidence that allow for how the labels came about."""
 
-    def __init__(self, terms: Terms, sampling: Sampling) -> None:
+    def __init__(self, terms: MetricTerms, sampling: Sampling) -> None:
         self.terms, self.sampling = terms, sampling
         for name in ("name", "title", "higher_is_better", "convex", "loss", "setup"):
             setattr(self, name, getattr(terms.metric, name))
@@ -82,11 +82,11 @@ class SampledMetric(Metric):
     ) -> SampledEvidence:
         if summary.whole and self.sampling.judged:
             summary = replace(summary, judged=self.sampling.judged)
-        return evidence_of(Sample(summary, self.terms, update, self.sampling), criterion)
+        return evidence_of(LabelledSample(summary, self.terms, update, self.sampling), criterion)
 
 
 def judged_values(
-    terms: Terms, rows: Rows, scope: Scope, candidate: int, criteria: Iterable[Criterion]
+    terms: MetricTerms, rows: Rows, scope: Scope, candidate: int, criteria: Iterable[Criterion]
 ) -> dict[str, Floats]:
     """A judge's values on the units of one scope, in each form that the criteria need."""
     setup, units = terms.metric.setup, whole(rows, terms.metric.setup.pooled)

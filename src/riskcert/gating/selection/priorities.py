@@ -1,7 +1,7 @@
 """Each unit's priority for a label, which is a fixed function of the predictions.
 
 A row's label is worth the more, the more the models' losses can differ on it. Only the lower
-limits that `Cover` states enter the proof (docs/proofs/select.md); the rest saves labels.
+limits that `PriorityFloor` states enter the proof (docs/proofs/select.md); the rest saves labels.
 """
 
 from collections.abc import Mapping, Sequence
@@ -13,8 +13,8 @@ import numpy as np
 from riskcert.core.criterion import Criterion
 from riskcert.core.types import Floats
 from riskcert.data.units import Units
-from riskcert.gating.selection.sampling import Cover
-from riskcert.gating.selection.terms import MOST_ENUMERATED, Terms
+from riskcert.gating.selection.sampling import PriorityFloor
+from riskcert.gating.selection.terms import MOST_ENUMERATED, MetricTerms
 from riskcert.metrics.predictions import Predictions
 
 FLOOR = 0.25
@@ -26,7 +26,7 @@ _LEAST_FOR_LEVEL, _MOST_FOR_LEVEL = 0.2, 3.0
 class Interest:
     """What one metric wants labelled. `criteria` are those on it, and `sliced` is for any slice."""
 
-    terms: Terms
+    terms: MetricTerms
     criteria: Sequence[Criterion]
     sliced: bool
 
@@ -94,9 +94,9 @@ class Priorities:
     scales: Mapping[str, tuple[float, float]]
 
     @property
-    def covers(self) -> dict[str, Cover]:
+    def covers(self) -> dict[str, PriorityFloor]:
         return {
-            name: Cover(change * self.interests[name].floor, level)
+            name: PriorityFloor(change * self.interests[name].floor, level)
             for name, (change, level) in self.scales.items()
         }
 

@@ -17,7 +17,7 @@ from riskcert.bounds.quotient import SLIVER
 from riskcert.bounds.summary import Summary
 from riskcert.core.types import Floats, Interval, round_up
 from riskcert.gating.selection.sampling import Sampling, judged_key
-from riskcert.gating.selection.terms import Combination, Terms
+from riskcert.gating.selection.terms import Combination, MetricTerms
 from riskcert.metrics.mean import scaled
 from riskcert.metrics.setup import Mixture
 
@@ -75,11 +75,11 @@ class Moments(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sample:
+class LabelledSample:
     """Means are those of the population if `absolute`, and else have a common positive factor."""
 
     units: LabelledUnits
-    terms: Terms
+    terms: MetricTerms
     update: Mixture
     sampling: Sampling
 

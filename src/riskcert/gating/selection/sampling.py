@@ -12,7 +12,7 @@ from riskcert.bounds.summary import Summary
 from riskcert.core.types import Floats, Interval
 
 
-class Cover(NamedTuple):
+class PriorityFloor(NamedTuple):
     """Each row's priority is at least `change` times the most harm that it could suffer under a
     metric, plus `level` times its weight if it has a level. A `level` of 0 leaves that unknown."""
 
@@ -55,7 +55,7 @@ class Sampling:
     set_aside: int = 0
     drawn: int = 0
     cutoff: float = math.inf
-    covers: Mapping[str, Cover] = field(default_factory=dict)
+    covers: Mapping[str, PriorityFloor] = field(default_factory=dict)
     steered_by: str | None = None
     judged: Mapping[str, Summary] = field(default_factory=dict)
     limits: Mapping[int, float] = field(default_factory=dict)

@@ -257,6 +257,11 @@ class Selection:
         if in_order:
             number = max(int(np.searchsorted(self.stops, places.max(initial=-1) + 1, "right")), 1)
         count = self.stops[number - 1]
+        if in_order and not worst and 0 < (reached := places.max(initial=-1) + 1) < count:
+            raise InputError(
+                f"Only the first {reached:,} rows have labels, and the first stop is at {count:,}.",
+                "Go on to that stop, and gate again.",
+            )
         found = {name: filled(v, places, count) for name, v in labels.items()}
         gaps = np.logical_or.reduce([gaps for _, gaps in found.values()])
         if gaps.any() and not worst:

@@ -39,7 +39,7 @@ class Combination(NamedTuple):
         return Combination(*(-coefficient for coefficient in self))
 
 
-def terms_of(metric: Metric, option: str) -> "Terms":
+def terms_of(metric: Metric, option: str) -> "MetricTerms":
     """The metric's terms. `option` names what needs them, for the error if it has none."""
     if isinstance(metric, MeanMetric):
         return MeanTerms(metric)
@@ -54,7 +54,7 @@ def terms_of(metric: Metric, option: str) -> "Terms":
 
 
 @dataclass(frozen=True)
-class Terms:
+class MetricTerms:
     """A row's *change* is what the update adds to its numerator, less any possible value of the
     metric times what it adds to its denominator. Its *level* is the incumbent's two terms."""
 
@@ -158,7 +158,7 @@ class Terms:
         return max(most, 0.0) * self.metric.setup.max_weight if self.is_ratio else most
 
 
-class MeanTerms(Terms):
+class MeanTerms(MetricTerms):
     """A metric whose denominator is the same under every model."""
 
     metric: MeanMetric
@@ -215,7 +215,7 @@ class MeanTerms(Terms):
         return min(super().most(combination, update), math.inf if math.isnan(apart) else apart)
 
 
-class RatioTerms(Terms):
+class RatioTerms(MetricTerms):
     """A share, such as precision, whose denominator depends on the model."""
 
     def _row_terms(self, rows: Rows, prediction: Prediction) -> Floats:
