@@ -5,11 +5,15 @@ import math
 import numpy as np
 import pytest
 from coverage_checks import assert_caught, assert_covers
+from scipy.special import logsumexp
 from scipy.stats import norm
 
 from riskcert.bounds import two_stage
 from riskcert.bounds.auc import TWO_STAGE_FROM, AucSample
-from riskcert.bounds.matchings import batch_wealth
+from riskcert.bounds.dirichlet import dirichlet_upper
+from riskcert.bounds.dirichlet_tail import Exceedance
+from riskcert.bounds.matchings import batch_wealth, tuned_bets
+from riskcert.bounds.summary import Summary
 
 
 @pytest.fixture(autouse=True)
@@ -117,6 +121,34 @@ def test_is_close_to_the_least_valid_bound_when_no_harm_is_seen(n, slack):
     y = labels(m, n)
     least = 1 - alpha ** (1 / m)
     assert least <= AucSample.of(y, 1.0 * y, 1.0 * y).upper(1, -1, alpha) <= slack * least
+
+
+@pytest.mark.parametrize("pair", [(1, -1), (-1, 1), (0, -1), (1.1, -1)])
+def test_two_stages_reject_only_what_the_test_that_knows_the_rows_law_rejects(pair, monkeypatch):
+    """The rows take six pairs of scores, so each column's true mean is known."""
+    rng, alpha, levels, made = np.random.default_rng(0), 0.05, [], []
+    monkeypatch.setattr(
+        two_stage, "tuned_bets", lambda *given: made.append(tuned_bets(*given)) or made[-1]
+    )
+    for m in (20, 200, 1500):
+        kinds, columns = rng.integers(1, 7, (2, 6)), rng.integers(5, size=(2, 1500))
+        wins = (1 + np.sign(kinds[:, :, None] - columns[:, None])) / 2
+        entries, drawn = np.tensordot(pair, wins, 1), rng.integers(6, size=m)
+        matrix = AucSample.of(labels(m, 1500), *np.hstack([kinds[:, drawn], columns])).matrix(*pair)
+        limit, high = two_stage.two_stage_upper(matrix, alpha), matrix.support.high
+        rows = Summary.of(entries[drawn].mean(axis=1))
+        bets = made[-1]
+        sizes = bets.stakes / (high - matrix.origin)
+        spread = two_stage._spread_upper(matrix, 0.03 * alpha)
+        farthest = dirichlet_upper(rows, high, 0.005 * alpha)
+        for chances in rng.dirichlet(np.bincount(drawn, minlength=6) / 5 + 0.1, 30):
+            truth = chances @ entries
+            if truth.std() <= spread and rows.low < truth.mean() <= farthest:
+                payoffs = np.log1p(np.outer(sizes, matrix.origin - truth)).sum(axis=1)
+                payoffs -= 1500 * np.log1p(sizes * (matrix.origin - limit))
+                wealth = logsumexp(payoffs + bets.log_prior)
+                levels.append(min(Exceedance(rows, high, truth.mean()).tail().log, 0) - wealth)
+    assert 0.3 * alpha < math.exp(max(levels)) <= 0.965 * alpha
 
 
 def test_batches_cover_at_every_look():

@@ -6,11 +6,12 @@ import math
 
 import numpy as np
 import pytest
+from scipy.special import gammaln, logsumexp
 from sklearn.metrics import roc_auc_score
 
-from riskcert.bounds import group_matchings, matchings
+from riskcert.bounds import auc, group_matchings, matchings
 from riskcert.bounds.auc import AucSample
-from riskcert.bounds.betting import BETS, Wealth
+from riskcert.bounds.betting import BETS, Bets, Wealth
 from riskcert.bounds.group_matchings import log_pairing_mean
 from riskcert.bounds.matchings import batch_wealth, log_matching_mean
 from riskcert.bounds.two_stage import least_log_payoff
@@ -125,6 +126,52 @@ def test_pairing_mean_of_many_single_rows_matches_the_exact_sum_over_matchings()
     payoffs = mixed * math.log1p(stake / 2)
     exact = np.logaddexp.reduce(ways + payoffs) - np.logaddexp.reduce(ways)
     assert exact - 0.2 < log_pairing_mean(sample.matrix(1, -1), sample.groups, stake, 0.0) <= exact
+
+
+def exact_log_pairings(payoffs, counts):
+    """For groups of three kinds: a sum over how many pairs join each two different kinds."""
+    ab, ac, bc = np.indices(np.minimum(counts[[0, 0, 1]], counts[[1, 2, 2]]) + 1).reshape(3, -1)
+    left = counts[:, None] - [ab + ac, ab + bc, ac + bc]
+    pairs = np.vstack([left // 2, ab, ac, bc])[:, ((left >= 0) & (left % 2 == 0)).all(axis=0)]
+    ways = pairs[3:].sum(axis=0) * math.log(2) - gammaln(pairs + 1).sum(axis=0)
+    logs = np.log(payoffs[[0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]]) @ pairs
+    return logsumexp(ways + logs) - logsumexp(ways)
+
+
+def test_pairing_mean_of_many_tied_and_weighted_groups_never_exceeds_the_exact_sum(monkeypatch):
+    monkeypatch.setattr(group_matchings, "_MOST_TABULATED", 0)
+    rng, gaps = np.random.default_rng(0), []
+    for _ in range(60):
+        kinds = (*draw(rng, 3, 3, levels=3), rng.uniform(0.2, 0.5, 6))
+        counts = rng.permutation([2 * rng.integers(1, 6), 2 * rng.integers(5, 50), 1000])
+        rows = (2 * np.repeat(range(3), counts)[:, None] + [0, 1]).ravel()
+        sample = AucSample.of(*(column[rows] for column in kinds), np.arange(rows.size) // 2)
+        pair, stake = WEIGHTS[rng.integers(6)], rng.choice([0.05, 0.3, 0.6])
+        matrix = sample.matrix(*pair)
+        origin = rng.uniform(matrix.support.low, matrix.support.high - 0.3)
+        payoffs = group_payoffs(*kinds, np.arange(6) // 2, pair, stake, origin, matrix.support.high)
+        found = log_pairing_mean(matrix, sample.groups, stake, origin)
+        gaps.append(exact_log_pairings(payoffs, counts) - found)
+    assert min(gaps) >= 0
+    assert np.median(gaps) < 0.1
+
+
+@pytest.mark.parametrize("kind", ["plain", "two stages", "weights", "groups"])
+def test_the_stakes_do_not_depend_on_alpha(kind, monkeypatch):
+    """A ranking chooses its levels from the rows, which is valid only for one nested test."""
+    y, old, new = draw(np.random.default_rng(0), 300, 6000 if kind != "plain" else 400)
+    w = np.full(y.size, 1.0) if kind in ("weights", "groups") else None
+    sample = AucSample.of(y, old, new, w, np.arange(y.size) if kind == "groups" else None)
+    made = []
+
+    def recorded(stakes, log_prior):
+        made.append(stakes.tolist())
+        return Bets(stakes, log_prior)
+
+    monkeypatch.setattr(matchings, "Bets", recorded)
+    monkeypatch.setattr(auc, "Bets", recorded)
+    assert sample.upper(1, -1, 0.2) < sample.upper(1, -1, 0.001)
+    assert made[: len(made) // 2] == made[len(made) // 2 :] != []
 
 
 def test_moments_over_pairs_of_groups_agree_with_the_full_table():

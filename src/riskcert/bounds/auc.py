@@ -20,6 +20,9 @@ from riskcert.core.types import Bools, Floats, Ints
 
 TWO_STAGE_FROM = 1500
 """From this many rows in the larger class, the two-stage bound needs fewer rows."""
+_TUNING = 3.0
+"""The standard errors that the bets aim at. It must not depend on alpha, or the tests at different
+levels would not be nested, as a ranking needs them to be."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,7 +103,7 @@ class AucSample:
             rare *= common / (1.5 * self.groups.count if self.groups else self.new.shape[1])
         price, power = (0.9, 4) if self.weights or common * growth < TWO_STAGE_FROM else (-0.8, 2)
         normal = math.sqrt(2 * max(level + price, 0.2) / growth) * error
-        far = -headroom * math.expm1(-(level + 0.5) / (rare * growth))
+        far = -headroom * math.expm1(-(level + 0.5) / max(rare * growth, 1e-9))
         return min((normal**power + far**power) ** (1 / power), headroom)
 
     def upper(self, old_weight: float, new_weight: float, alpha: float) -> float:
@@ -114,7 +117,7 @@ class AucSample:
         if self.weights is None and n >= TWO_STAGE_FROM:
             return two_stage_upper(matrix, alpha)
         # The best stake is about this over the standard deviation of one unit's influence.
-        best = math.sqrt(2 * (0.5 - math.log(alpha))) * (high - origin)
+        best = _TUNING * (high - origin)
         if self.weights is None:
             bets = _bets(best / math.sqrt(m), {0.07: 0.35, 0.14: 0.4, 0.28: 0.25})
             return float(bets.upper(matching_logs(matrix, bets), m, high, origin, alpha))
