@@ -69,6 +69,21 @@ def test_repeats_of_an_item_count_once():
     assert (decision.lower, decision.upper) == pytest.approx((gate().lower, gate().upper))
 
 
+def test_groups_whose_two_averages_disagree_stop_a_gate_and_a_ranking():
+    """The candidate wins every group of one row, and loses the large groups that hold most rows."""
+    sizes = np.tile([1] * 9 + [30], 20)
+    groups = np.repeat(np.arange(sizes.size), sizes)
+    old = 1.0 * (sizes[groups] > 1)
+    options = {**SCORE, "groups": groups, "strata": groups < 50}
+    with pytest.raises(rc.InputError):
+        gate(old, 1 - old, **options)
+    with pytest.raises(rc.InputError):
+        rc.rank({"old": old, "new": 1 - old}, **options)
+    decision = gate(old, 1 - old, **options, average="groups")
+    assert decision.released
+    assert decision.criteria[0].per_row == pytest.approx((30 / 39, 9 / 39))
+
+
 def test_with_weights_or_per_each_stratum_has_its_own_ratio():
     weighted = gate(sample_weight=WEIGHT, max_weight=2)
     assert_values(weighted, macro(OLD, WEIGHT), macro(NEW, WEIGHT))

@@ -118,6 +118,11 @@ class StrataEvidence(Evidence):
             self.mean_change = strata_mean(self._in_own_units(self.changes))
             self.incumbent = curve(mean) if curve else mean
             self.estimate = curve.rise(mean, self.mean_change) if curve else self.mean_change
+        pooled = np.array([part.pooled for part in parts])
+        if pooled.size and pooled[:, 2].all():
+            before, moved = (pooled[:, :2] / pooled[:, 2:]).mean(axis=0)
+            old, new = (float(curve(x) if curve else x) for x in (before, before + moved))
+            self.per_row = old, new
 
     def find_upper(self, level: float) -> float:
         if not self.curve:
