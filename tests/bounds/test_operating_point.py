@@ -1,8 +1,11 @@
 """Recall at a false-positive rate or at an alert budget: values, p-values and coverage."""
 
+import itertools
+
 import numpy as np
 import pytest
 from coverage_checks import assert_caught, assert_covers
+from scipy.special import rel_entr
 from sklearn.metrics import roc_curve
 
 from riskcert.bounds import operating_point
@@ -43,6 +46,44 @@ def test_quick_p_value_is_above_gaffkes_and_close_to_it():
         if x.size > 200 and exact < -2.5:
             ratios.append(np.exp(quick - exact))
     assert np.median(ratios) < 1.15
+
+
+def flags_of_top(scores, depth):
+    """The rule that flags the top `depth` rows, of which tied ones share equally."""
+    above = (scores > scores[:, None]).sum(axis=1)
+    return np.clip((depth - above) / (scores == scores[:, None]).sum(axis=1), 0, 1)
+
+
+@pytest.mark.parametrize("budget", [False, True])
+@pytest.mark.parametrize("pair", [(1, -1), (-1, 1), (0, -1), (1.1, -1)])
+def test_the_exact_test_rejects_the_limit_at_every_plausible_pair_of_rules(pair, budget):
+    rng, alpha, n, largest = np.random.default_rng(0), 0.1, 300, 0.0
+    low, high = np.minimum(pair, 0).sum(), np.maximum(pair, 0).sum()
+
+    def plausible(share, mean, count, level):
+        divergence = rel_entr(share, mean) + rel_entr(1 - share, 1 - mean)
+        return count * divergence <= np.log(2 / level)
+
+    def p_value(x, high, mean):
+        return min(np.exp(Exceedance(Summary.of(x), high, mean).tail().log), 1.0)
+
+    for scale, rate in [(0.7, 0.1), (3, 0.4), (1e9, 0.2)]:
+        y = rng.random(n) < 0.4
+        models = (scale * rng.normal([1.0 * y, 1.5 * y])).round()
+        limit = OperatingPoint.of(y, *models, rate, budget=budget).upper(*pair, alpha)
+        reference, rules = ~y | budget, []
+        for scores in models:
+            flags = flags_of_top(scores, np.arange(0, n, 0.37)[:, None])
+            kept = plausible(flags[:, reference].mean(axis=1), rate, reference.sum(), 0.05 * alpha)
+            rules.append(flags[kept][np.linspace(0, kept.sum() - 1, 7).astype(int)])
+        shares = np.linspace(0.001, 0.999, 999)
+        shares = shares[plausible(y.mean(), shares, n, 0.02 * alpha)][[0, -1]] * budget
+        among_negatives = ((sum(pair) * rate - shares * limit) / (1 - shares)).max()
+        for old, new in itertools.product(*rules):
+            change = pair[0] * old + pair[1] * new
+            p = p_value(change[y], high, limit) * p_value(-change[~y], -low, -among_negatives)
+            largest = max(largest, p * (1 - np.log(p)))
+    assert 0.3 * alpha < largest <= (0.88 if budget else 0.9) * alpha
 
 
 def population(name):

@@ -4,13 +4,19 @@ import math
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.special import softmax
 from scipy.stats import ks_2samp
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import riskcert as rc
 from riskcert.bounds.auc import AucSample
 from riskcert.data import arrays
+from riskcert.data.columns import Columns
+from riskcert.gating.gate_table import gate_table
+from riskcert.gating.settings import Settings
+from riskcert.io.tables import open_table
 from riskcert.metrics import held_rows, uncertified
 
 
@@ -211,11 +217,53 @@ def test_bounds_found_on_demand_ignore_later_changes_to_the_arrays():
     assert proved(overwrite=False) is proved(overwrite=True) is True
 
 
-def test_too_many_rows_are_refused(monkeypatch):
+@pytest.mark.parametrize("source", ["arrays", "dask arrays", "dask frame", "file"])
+def test_too_many_rows_are_refused_unread_if_their_number_is_known(source, monkeypatch, tmp_path):
+    frame = pd.DataFrame(dict(zip(["y", "old", "new"], holdout(), strict=True)))
+    table = arrays.ArrayTable(dict(frame.items()))
+    if source == "file":
+        frame.to_parquet(path := tmp_path / "holdout.parquet")
+        table = open_table([path], list(frame))
+    elif source != "arrays":
+        lazy = pytest.importorskip("dask.dataframe").from_pandas(frame, npartitions=3)
+        counted = source == "dask arrays"
+        table = pytest.importorskip("riskcert.dask.table").dask_table(
+            {c: lazy[c].to_dask_array(lengths=True) if counted else lazy[c] for c in frame}
+        )
+    columns = Columns(target="y", incumbent="old", candidates={"new": "new"})
+    monkeypatch.setattr(held_rows, "MOST_ROWS", 4000)
+    assert gate_table(table, columns, Settings(metric="auc")).released
     monkeypatch.setattr(held_rows, "MOST_ROWS", 3999)
-    y, old, new = holdout()
+    if source != "dask frame":
+        monkeypatch.setattr(table, "fold", lambda *_: pytest.fail("The rows were read."))
     with pytest.raises(rc.InputError, match="3,999"):
-        rc.gate(y, old, {"new": new}, metric="auc")
+        gate_table(table, columns, Settings(metric="auc"))
+
+
+@pytest.mark.parametrize("name", ["auc", "recall@fpr:0.2"])
+def test_two_columns_of_logits_are_refused_and_their_probabilities_are_ranked(name):
+    """The incumbent is better, but a shift of both its logits hides that in either column."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=2000)
+    shift, old, new = rng.normal([0 * y, 1.5 * y, 1.0 * y], [[3], [1], [1]])
+    logits = np.column_stack([shift, shift + old]), np.column_stack([0 * new, new])
+    assert roc_auc_score(y, logits[0][:, 1]) < roc_auc_score(y, logits[1][:, 1]) - 0.1
+    with pytest.raises(rc.InputError):
+        rc.gate(y, logits[0], {"new": logits[1]}, metric=name)
+    decision = rc.gate(y, softmax(logits[0], 1), {"new": softmax(logits[1], 1)}, metric=name)
+    assert decision.lower > 0
+    assert decision.estimate == pytest.approx(rc.gate(y, old, {"new": new}, metric=name).estimate)
+
+
+@pytest.mark.parametrize("name", ["auc", "f1", "macro_f1", "balanced_accuracy"])
+def test_weights_far_below_any_maximum_are_shown_and_prove_nothing(name):
+    y, *scores = holdout(1000)
+    old, new = (1 / (1 + np.exp(1 + (600 - s) / 70)) for s in scores)
+    w = np.random.default_rng(1).random(y.size)
+    result = rc.gate(y, old, {"new": new}, name, sample_weight=w, max_weight=1e200).criteria[0]
+    assert (result.met, result.lower, result.upper) == (False, -1, 1)
+    shown = rc.gate(y, old, {"new": new}, "brier", sample_weight=w, trim=True, show=name)
+    assert shown.estimates[result.title] == pytest.approx((result.incumbent, result.candidate))
 
 
 @pytest.mark.parametrize("name", ["auc", "recall@fpr:0.5"])

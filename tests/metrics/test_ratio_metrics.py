@@ -192,6 +192,20 @@ def test_what_has_no_bound_is_refused(options):
         rc.gate(Y, OLD, NEW, **{"metric": "f1", **options})
 
 
+@pytest.mark.parametrize("name", ["macro_f1", "precision_macro"])
+def test_a_class_that_only_one_model_predicts_cannot_buy_a_release(name):
+    """Its score of 0 enters only that model's average, which outweighs a gain in the others."""
+    y = CLASS % 3
+    old, new = (np.where(cut < SHARED, (y + 1) % 3, y) for cut in (1.0, 1.5))
+    new[:60] = 3
+    old_value, new_value = (MACRO[name](y, each, zero_division=0) for each in (old, new))
+    result = rc.gate(y, old, {"new": new}, name, classes=range(4)).criteria[0]
+    assert (result.incumbent, result.candidate) == pytest.approx((old_value, new_value))
+    assert result.lower < new_value - old_value < min(result.upper, 0)
+    reverse = rc.gate(y, new, {"old": old}, name, classes=range(4)).criteria[0]
+    assert reverse.lower < old_value - new_value < reverse.upper
+
+
 def test_f1_of_many_classes_and_an_unknown_label_are_refused():
     with pytest.raises(rc.InputError):
         rc.gate(CLASS, OLD_4, NEW_4, "f1")

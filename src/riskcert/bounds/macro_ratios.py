@@ -62,7 +62,7 @@ class PairedMacroRatios:
         bases = self._totals[1]
         slopes = np.array([[-factor], [1.0]]) / np.where(bases > 0, bases, 1.0) / self.classes
         influence = slopes[:, named] * (hit - self._ratios[:, named] * base)
-        units = self.sample.project(influence.sum(axis=(0, 1)) / self.most_weight)
+        units = self.sample.project(influence.sum(axis=(0, 1)))
         return math.sqrt(units.variance * units.count)
 
     def exceeds(self, factor: float, gain: float, alpha: float) -> bool:
@@ -101,9 +101,8 @@ class PairedMacroRatios:
 
     @cached_property
     def _totals(self) -> Floats:
-        """The sums of the hits and of the bases, by model and class, in units of `most_weight`."""
-        scaled = self.sample.totals / self.most_weight
-        return np.array([self._by_class(term * scaled) for term in self._terms[1:]])
+        """The sums of the hits and of the bases, by model and class."""
+        return np.array([self._by_class(term * self.sample.totals) for term in self._terms[1:]])
 
     def _by_class(self, terms: Floats) -> Floats:
         """For each array of one term per named class and cell, each class's sum."""
@@ -142,7 +141,7 @@ class PairedMacroRatios:
 
     def _box(self, level: float, factor: float) -> tuple[Floats, Floats]:
         """Intervals, in two rows, for each class's E[candidate's base] and incumbent's ratio."""
-        (hits, _), (old_bases, new_bases) = self._totals * self.growth
+        (hits, _), (old_bases, new_bases) = self._totals * self.growth / self.most_weight
         cancel = factor == 0 or self.truth_share == 1  # Then the ratios have no part in a value.
         cost = math.log(self.classes * (2 if cancel else 4) / level)
         bases = proportion_interval(new_bases, self.sample.count * self.growth - new_bases, cost)

@@ -221,7 +221,7 @@ class PairedRatios:
     def _surplus(self, values: Floats, level: float) -> float:
         """By how many normal deviations Gaffke's test proves a negative mean; 0 is just enough."""
         units, high = self._units(values)
-        if not (units.total < 0 and units.high <= high):
+        if not (units.total < -1e-9 * high and units.high <= high):
             return -math.inf
         tail = Exceedance(units, high, 0.0).tail().log
         if not -700 < tail < 0:

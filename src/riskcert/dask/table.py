@@ -44,6 +44,10 @@ class DaskTable:
         self._headers = {name: column_names(values) for name, values in columns.items()}
         self._forms: dict[str, tuple[bool, int | None]] = {}
 
+    @property
+    def rows(self) -> int | None:
+        return None if self._aligned.lengths is None else sum(self._aligned.lengths)
+
     def is_numeric(self, column: str) -> bool:
         return self._form(column)[0]
 

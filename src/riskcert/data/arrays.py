@@ -96,11 +96,11 @@ class ArrayTable:
     def __init__(self, columns: Mapping[str, Any]) -> None:
         self._given, columns = dict(columns), in_class_order(columns)
         self._columns = {name: as_column(values, name) for name, values in columns.items()}
-        (first, self._rows), *others = ((name, len(c)) for name, c in self._columns.items())
+        (first, self.rows), *others = ((name, len(c)) for name, c in self._columns.items())
         for name, rows in others:
-            if rows != self._rows:
+            if rows != self.rows:
                 raise InputError(
-                    f"{name} has {rows:,} rows but {first} has {self._rows:,}. Every column needs "
+                    f"{name} has {rows:,} rows but {first} has {self.rows:,}. Every column needs "
                     "one entry for each row of the holdout, in the same order."
                 )
         self._labels: dict[str, Labels] = {}
@@ -124,7 +124,7 @@ class ArrayTable:
     def fold(
         self, request: Request, summarize: Callable[[Chunk], T], merge: Callable[[T, T], T]
     ) -> T:
-        if self._rows == 0:
+        if self.rows == 0:
             raise InputError("The holdout has no rows.")
         for name in set(request.labels) - set(self._labels):
             self._labels[name] = factorize(self._columns[name], name)
@@ -135,15 +135,15 @@ class ArrayTable:
         return reduce(merge, ordered_map(visit, self._parts(request.group)))
 
     def _parts(self, group: str | None) -> list[_Part]:
-        count = -(-self._rows // CHUNK_ROWS)
+        count = -(-self.rows // CHUNK_ROWS)
         if group is None:
-            cuts = np.arange(count + 1) * self._rows // count
+            cuts = np.arange(count + 1) * self.rows // count
             return [(slice(start, stop), None) for start, stop in pairwise(cuts)]
         if group not in self._grouped:
             codes = coded(self._columns[group], group)[0]
             sizes = np.bincount(codes)
             # Consecutive groups share a chunk, and so small a key sorts in linear time.
-            chunks = (np.cumsum(sizes) - sizes) * count // self._rows
+            chunks = (np.cumsum(sizes) - sizes) * count // self.rows
             keys = chunks.astype(np.min_scalar_type(count))[codes]
             members = np.split(np.argsort(keys, kind="stable"), np.cumsum(np.bincount(keys))[:-1])
             self._grouped[group] = [(rows, codes[rows]) for rows in members if rows.size]

@@ -21,6 +21,7 @@ from riskcert.gating.requirements import Requirement
 from riskcert.gating.settings import Settings
 from riskcert.metrics.as_metric import as_metric
 from riskcert.metrics.base import Metric
+from riskcert.metrics.held_rows import RankMetric
 from riskcert.metrics.losses import Loss
 from riskcert.metrics.mean import MeanMetric
 from riskcert.metrics.mean_loss import MeanLoss
@@ -47,8 +48,11 @@ class Policy:
         """The policy for a holdout. What needs no rows is refused before any is read."""
         settings.check(columns)
         width = table.width(columns.incumbent)
-        needs = cls.declared(columns, settings, width=width).needs
-        shared_width(table, columns, needs)
+        declared = cls.declared(columns, settings, width=width)
+        shared_width(table, columns, needs := declared.needs)
+        for metric in declared.metrics.values():
+            if isinstance(metric, RankMetric):  # Most tables know their size without a pass.
+                metric.can_hold(getattr(table, "rows", None) or 0)
         reading = read_classes(table, columns, needs, settings.classes, settings.positive)
         return cls.declared(columns, settings, reading, width)
 
