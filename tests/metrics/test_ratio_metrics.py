@@ -11,6 +11,8 @@ from sklearn import metrics as sk
 import riskcert as rc
 from riskcert.bounds.cells import CellSample
 from riskcert.bounds.ratios import PairedRatios, cell_codes
+from riskcert.data import arrays
+from riskcert.metrics import ratios
 from riskcert.metrics.ratios import RatioEvidence
 
 N = 6_000
@@ -204,6 +206,18 @@ def test_a_class_that_only_one_model_predicts_cannot_buy_a_release(name):
     assert result.lower < new_value - old_value < min(result.upper, 0)
     reverse = rc.gate(y, new, {"old": old}, name, classes=range(4)).criteria[0]
     assert reverse.lower < old_value - new_value < reverse.upper
+
+
+def test_groups_past_the_limit_on_memory_are_refused_but_rows_have_no_limit(monkeypatch):
+    entries = np.unique([GROUP, Y, OLD > 0.5, NEW > 0.5], axis=1).shape[1]
+    monkeypatch.setattr(arrays, "CHUNK_ROWS", 1_000)
+    monkeypatch.setattr(ratios, "MOST_GROUP_ENTRIES", entries)
+    gate = partial(rc.gate, Y, OLD, metric="f1")
+    assert gate({"new": NEW}, groups=GROUP).released
+    with pytest.raises(rc.InputError, match=f"{entries // 2:,}"):
+        gate({"new": NEW, "other": NEW**2}, groups=GROUP)
+    monkeypatch.setattr(ratios, "MOST_GROUP_ENTRIES", 1)
+    assert gate({"new": NEW}, sample_weight=WEIGHT, max_weight=2).released
 
 
 def test_f1_of_many_classes_and_an_unknown_label_are_refused():

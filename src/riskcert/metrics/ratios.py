@@ -20,18 +20,34 @@ from riskcert.metrics.predictions import Prediction, Predictions, Weights
 from riskcert.metrics.setup import Mixture
 
 Ratios = PairedRatios | PairedMacroRatios
+MOST_GROUP_ENTRIES = 10_000_000
+"""For all the candidates together. A group has an entry of 24 bytes for each cell that it fills."""
 
 
 @dataclass(frozen=True)
 class ConfusionSummary:
-    """The units by label and predictions. Where groups weigh equally, `pooled` has their rows."""
+    """The units by label and predictions. Where groups weigh equally, `pooled` has their rows.
+
+    Only groups take memory that grows with the holdout, and they may have `most_entries`.
+    """
 
     sample: CellSample
     pooled: CellSample | None
+    most_entries: int
+
+    def __post_init__(self) -> None:
+        if isinstance(self.sample, GroupedCells) and self.sample.weight.size > self.most_entries:
+            raise InputError(
+                "With `groups`, precision, F-scores and their macro averages keep an entry in "
+                "memory for each group and each combination of label and predictions in it. With "
+                f"these models the limit is {self.most_entries:,} entries. The holdout has more.",
+                "Gate on a random sample of the groups.",
+                "Choose a metric that streams, such as accuracy or recall.",
+            )
 
     def __add__(self, other: "ConfusionSummary") -> "ConfusionSummary":
         pooled = self.pooled and other.pooled and self.pooled + other.pooled
-        return ConfusionSummary(self.sample + other.sample, pooled)
+        return replace(self, sample=self.sample + other.sample, pooled=pooled)
 
 
 class RatioEvidence(Evidence):
@@ -109,9 +125,10 @@ class RatioMetric(Metric):
         """All these metrics have the same summary, so they share the work."""
         rows, update = predictions.rows, tuple(weights.items())
         cells = predictions.recent(("cells", update), lambda: self.cells(predictions, weights))
+        most = MOST_GROUP_ENTRIES // len(rows.candidates)
 
         def summary(units: Units) -> ConfusionSummary:
-            return predictions.recent((units, update), lambda: _summarize(cells, rows, units))
+            return predictions.recent((units, update), lambda: _summarize(cells, rows, units, most))
 
         return list(map(summary, scopes))
 
@@ -122,13 +139,13 @@ class RatioMetric(Metric):
         return RatioEvidence(self.ratios(summary.sample), criterion, pooled)
 
 
-def _summarize(cells: Ints, rows: Rows, units: Units) -> ConfusionSummary:
+def _summarize(cells: Ints, rows: Rows, units: Units, most_entries: int) -> ConfusionSummary:
     cells, weights = cells[units.rows], None if rows.weights is None else rows.weights[units.rows]
     sample = CellSample.of(cells, weights, units.codes)
     if units.sizes is None or not isinstance(sample, GroupedCells) or units.pooled:
-        return ConfusionSummary(sample, None)
+        return ConfusionSummary(sample, None, most_entries)
     averaged = replace(sample, weight=sample.weight / units.sizes[sample.unit])
-    return ConfusionSummary(averaged, CountedCells(sample.cells, sample.totals))
+    return ConfusionSummary(averaged, CountedCells(sample.cells, sample.totals), most_entries)
 
 
 class FBeta(RatioMetric):
