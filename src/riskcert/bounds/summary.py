@@ -178,6 +178,8 @@ def _summarize(x: Floats, crowd: float) -> Summary:
         low, high = float(inner.min()), float(inner.max())
         if not (low > -LARGEST and low + 1e-300 < high < LARGEST):
             break
+        if inner is x and (counted := _few_values(x, low, high)):
+            return Summary(*counted, None, crowd)
         centre = min(max(float(inner.mean()), low), high)
         scaled = inner - centre
         scaled *= 1 / max(high - centre, centre - low)
@@ -193,6 +195,15 @@ def _summarize(x: Floats, crowd: float) -> Summary:
     if not (np.abs(values) < LARGEST).all():
         raise InputError(f"A value is NaN or beyond {LARGEST:g}. Rescale it, or check the loss.")
     return Summary(values, counts.astype(float), bulk, crowd)
+
+
+def _few_values(x: Floats, low: float, high: float) -> tuple[Floats, Floats] | None:
+    """The values and their counts, if there are only the two ends and zero, as for a rate."""
+    possible = sorted({low, 0.0, high})
+    if not set(x[:8].tolist()) <= set(possible):
+        return None
+    counts = np.array([np.count_nonzero(x == value) for value in possible], dtype=float)
+    return (np.array(possible)[counts > 0], counts[counts > 0]) if counts.sum() == x.size else None
 
 
 def dot(a: Floats, b: Floats) -> float:

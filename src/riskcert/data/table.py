@@ -74,3 +74,8 @@ class Table(Protocol):
         `summarize` and `merge` are pure and can be pickled, so they may run on any thread or
         machine, and more than once. A table without rows raises `InputError`.
         """
+
+
+def excerpt_of(table: Table) -> tuple[Table, int] | None:
+    """A small part of a table that is slow to read, if it offers one, and the whole one's rows."""
+    return table.excerpt() if hasattr(table, "excerpt") else None

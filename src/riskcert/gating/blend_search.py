@@ -113,5 +113,5 @@ class BlendSearch:
     @cached_property
     def _sample(self) -> tuple[Any, Any, list[Any]]:
         assert self.stats.subsample
-        _, weights, y, *predictions = self.stats.subsample.compact().parts[0]
+        _, weights, y, *predictions = self.stats.subsample.rows()
         return weights / (weights.sum() or 1.0), y, predictions

@@ -12,7 +12,7 @@ from riskcert.core.updates import Choice
 from riskcert.data import checks
 from riskcert.data.check_sums import CheckSums
 from riskcert.data.rows import RowReader, Rows
-from riskcert.data.table import Chunk, Request, T, Table
+from riskcert.data.table import Chunk, Request, T, Table, excerpt_of
 from riskcert.gating.assessment import Assessment
 from riskcert.gating.policy import Policy
 from riskcert.metrics.base import Metric
@@ -50,6 +50,9 @@ class CheckedTable:
         self._checked = True
         self.equal = equal if len(set(self._policy.setup.thresholds)) <= 1 else frozenset()
         return summary
+
+    def excerpt(self) -> tuple[Table, int] | None:
+        return excerpt_of(self._table)
 
     def check_release(self, assessment: Assessment, choice: Choice) -> None:
         """Stop if this choice's release rests on rows that a file shows to be dependent."""

@@ -7,7 +7,7 @@ import numpy as np
 from riskcert.bounds.summary import dot
 from riskcert.core.types import Floats
 from riskcert.data.table import Chunk
-from riskcert.gating.measure import GuardLimits
+from riskcert.gating.measure import GuardLimits, Measure, Measured
 from riskcert.gating.policy import Policy
 from riskcert.gating.subsample import Subsample
 from riskcert.metrics.predictions import Predictions
@@ -17,28 +17,32 @@ from riskcert.metrics.predictions import Predictions
 class FirstPassStats:
     """`totals` holds the total weight and then each model's total loss.
 
-    It and `subsample` are kept only if the main metric has a loss of each row.
+    It and `subsample` are kept only if the main metric has a loss of each row. `guessed` holds the
+    summaries of any updates that were measured on the way, in the hope that the search picks them.
     """
 
     rows: int
     guard: GuardLimits
     totals: Floats
     subsample: Subsample | None
+    guessed: Measured | None
 
     @classmethod
-    def of(cls, policy: Policy, chunk: Chunk) -> "FirstPassStats":
+    def of(cls, policy: Policy, guess: Measure | None, chunk: Chunk) -> "FirstPassStats":
         rows, loss = policy.reader.rows(chunk), policy.main.loss
-        guard = GuardLimits.of(Predictions(rows, policy.setup))
+        predictions = Predictions(rows, policy.setup)
+        guessed = guess.of(predictions) if guess else None
+        guard = GuardLimits.of(predictions)
         if loss is None:
-            return cls(len(rows.y), guard, np.zeros(0), None)
+            return cls(len(rows.y), guard, np.zeros(0), None, guessed)
         weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
         if rows.groups is not None and not policy.setup.pooled:
             weights = weights / np.bincount(rows.groups)[rows.groups]
-        y = loss.encoded(rows.y)
-        focused = [loss.focus(y, values) for values in (rows.incumbent, *rows.candidates)]
+        y = predictions.targets(loss)
+        focused = [predictions.focused(loss, i) for i in (None, *range(len(rows.candidates)))]
         losses = (dot(weights, loss.focused_value(y, values)) for values in focused)
         totals = np.array([weights.sum(), *losses])
-        return cls(len(y), guard, totals, Subsample.of(weights, y, focused))
+        return cls(len(y), guard, totals, Subsample.of(weights, y, focused), guessed)
 
     def __add__(self, other: "FirstPassStats") -> "FirstPassStats":
         return FirstPassStats(
@@ -46,4 +50,5 @@ class FirstPassStats:
             self.guard + other.guard,
             self.totals + other.totals,
             self.subsample and other.subsample and self.subsample + other.subsample,
+            self.guessed and other.guessed and self.guessed + other.guessed,
         )

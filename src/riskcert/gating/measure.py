@@ -95,8 +95,11 @@ class Measure:
         return self.reader.request(stage, slices=self.by_slice)
 
     def __call__(self, chunk: Chunk) -> Measured:
-        policy, rows = self.policy, self.reader.rows(chunk)
-        predictions = Predictions(rows, policy.setup, self.limits, self.fixed)
+        rows = self.reader.rows(chunk)
+        return self.of(Predictions(rows, self.policy.setup, self.limits, self.fixed))
+
+    def of(self, predictions: Predictions) -> Measured:
+        policy, rows = self.policy, predictions.rows
         scopes = self.scopes(rows)
         wanted = [
             [units for units in scopes if _applies(units.scope, criterion.slices, index)]

@@ -12,6 +12,7 @@ from riskcert.bounds.guard import coarse
 from riskcert.core.types import Bools, Floats, Interval, Ints
 from riskcert.data.rows import Rows
 from riskcert.metrics.losses import Loss
+from riskcert.metrics.losses.base import Targets
 from riskcert.metrics.setup import Setup
 
 T = TypeVar("T")
@@ -113,6 +114,16 @@ class Predictions:
             values = self.blend(weights, self.rows.incumbent, self.rows.candidates.__getitem__)
             self._shared["latest"] = key, self._prediction(values, 1 + next(iter(weights)))
         return self._shared["latest"][1]
+
+    def targets(self, loss: Loss) -> Targets:
+        """The targets as a loss takes them."""
+        return self.shared((id(loss), "y"), lambda: loss.encoded(self.rows.y))
+
+    def focused(self, loss: Loss, index: int | None) -> Floats:
+        """The part that a loss depends on of a candidate's predictions, or of the incumbent's."""
+        keep = self.shared if index is None else self.recent
+        values = self.rows.incumbent if index is None else self.rows.candidates[index]
+        return keep((id(loss), index), lambda: loss.focus(self.targets(loss), values))
 
     def blend(
         self, weights: Weights, incumbent: Floats, candidate: Callable[[int], Floats]

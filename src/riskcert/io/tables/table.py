@@ -97,6 +97,15 @@ class FileTable:
         work = Hasher([key for key, _ in pairs], [style for _, style in pairs])
         return digest(self.rows, reduce(np.add, self._run(work, self.pieces, "Fingerprinting")))
 
+    def excerpt(self) -> "tuple[FileTable, int] | None":
+        """One piece in about 32, evenly spread, and the number of rows in the whole table."""
+        if (count := len(self.pieces)) < 8:
+            return None
+        table, step = copy.copy(self), count // max(round(count / 32), 1)
+        table.pieces, table._grouped = self.pieces[step // 2 :: step], {}
+        table.progress = lambda stage, done, total: None
+        return table, self.rows
+
     def mapped(self, mapper: Mapper) -> "FileTable":
         """The same rows, with `mapper` in place of this machine's threads."""
         table = copy.copy(self)

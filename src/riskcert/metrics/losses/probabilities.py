@@ -59,8 +59,9 @@ class Log(Loss):
             other = (1 - candidate + self.floor) / (1 - incumbent + self.floor)
             least, most = np.minimum(ratio, other), np.maximum(ratio, other, out=other)
         # The larger of the harm, -log(least), and half the gain, log(most).
-        np.maximum(np.reciprocal(least, out=least), np.sqrt(most, out=most), out=most)
-        return np.log(most, out=most)
+        harm, gain = np.log(least, out=least), np.log(most, out=most)
+        gain *= 0.5
+        return np.maximum(np.subtract(0.0, harm, out=harm), gain, out=gain)
 
     def change_range(self, weights: Floats, limits: Floats) -> Interval:
         kept = 1 - float(weights.sum())
