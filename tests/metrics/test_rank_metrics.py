@@ -250,6 +250,8 @@ def test_two_columns_of_logits_are_refused_and_their_probabilities_are_ranked(na
     assert roc_auc_score(y, logits[0][:, 1]) < roc_auc_score(y, logits[1][:, 1]) - 0.1
     with pytest.raises(rc.InputError):
         rc.gate(y, logits[0], {"new": logits[1]}, metric=name)
+    with pytest.raises(rc.InputError):
+        rc.gate(y, logits[0], {"new": logits[1]}, metric="f1", threshold=0)
     decision = rc.gate(y, softmax(logits[0], 1), {"new": softmax(logits[1], 1)}, metric=name)
     assert decision.lower > 0
     assert decision.estimate == pytest.approx(rc.gate(y, old, {"new": new}, metric=name).estimate)

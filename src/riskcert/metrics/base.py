@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Self
 
 from riskcert.core.criterion import Criterion
 from riskcert.core.errors import AssumptionError, InputError
+from riskcert.core.types import REAL_LINE
 from riskcert.data.needs import UNIT, LabelUse, Needs
 from riskcert.data.units import Units
 from riskcert.metrics.losses import Loss
@@ -120,10 +121,28 @@ class Metric(ABC):
     def needs(self) -> Needs:
         """What the metric needs of each row."""
 
+    def score_needs(self) -> Needs:
+        """The needs of a metric of any scores for two classes.
+
+        Two columns must be probabilities: one of two logits does not rank rows as the model does.
+        """
+        return Needs(
+            title=self.title,
+            target="class",
+            domain=UNIT if self.setup.width else REAL_LINE,
+            domain_remedy=(
+                "Two columns must be probabilities. For logits, give the positive class's less the "
+                "other's; for other scores, give the one column that ranks the rows."
+            )
+            * bool(self.setup.width),
+            matrix=True,
+            binary=True,
+        )
+
     def decision_needs(self, binary: bool, labels: LabelUse = "named") -> Needs:
         """The needs of a metric of predicted classes: labels, probabilities, or a threshold."""
         if self.setup.thresholds:
-            return Needs(title=self.title, target="class", matrix=True, binary=True)
+            return self.score_needs()
         return Needs(
             title=self.title,
             target="class",

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from riskcert.core.criterion import Criterion
 from riskcert.core.errors import InputError
 from riskcert.core.types import Floats, Ints
-from riskcert.data.needs import UNIT, Needs
+from riskcert.data.needs import Needs
 from riskcert.data.rows import Rows
 from riskcert.data.units import Units
 from riskcert.metrics.base import Evidence, Metric
@@ -131,17 +131,7 @@ class RankMetric(Metric):
     @property
     def needs(self) -> Needs:
         symmetric = self.symmetric or self.certified_by is not None
-        needs = Needs(
-            title=self.title, target="class", matrix=True, binary=True, symmetric=symmetric
-        )
-        if self.setup.width and not self.setup.thresholds:
-            # One of two logits does not rank the rows as the model's probabilities do.
-            remedy = (
-                "Two columns must be probabilities. For logits, give the positive class's less the "
-                "other's; for other scores, give the one column that ranks the rows."
-            )
-            return replace(needs, domain=UNIT, domain_remedy=remedy)
-        return needs
+        return replace(self.score_needs(), symmetric=symmetric)
 
     def can_hold(self, count: int) -> bool:
         """Whether that many rows may be kept in memory. If not, the gate is refused."""
