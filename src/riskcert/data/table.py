@@ -55,7 +55,10 @@ class Chunk:
 
 
 class Table(Protocol):
-    """Rows that can be read any number of times, a chunk at a time."""
+    """Rows that can be read any number of times, a chunk at a time.
+
+    A table that can tell without reading them also has `rows`, their number.
+    """
 
     def is_numeric(self, column: str) -> bool:
         """Whether the column holds numbers (or booleans) and not text."""
