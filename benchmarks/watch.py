@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy.special import expit
 from scipy.stats import ttest_1samp
 
 import riskcert as rc
@@ -26,7 +27,7 @@ def _errors(fixes: int, breaks: int) -> Population:
 def _looks(
     population: Population, seed: int, batch: int, most: int, repeats: int = 1, **options: Any
 ) -> Iterator[rc.WatchDecision]:
-    rng, watch = np.random.default_rng(seed), rc.Watch(**options)
+    rng, watch = np.random.default_rng(seed), rc.Watch(accept="no-skill", **options)
     for start in range(0, most, batch):
         drawn = np.repeat(rng.integers(len(population[0]), size=batch), repeats)
         groups = start + np.arange(drawn.size) // repeats if repeats > 1 else None
@@ -83,6 +84,43 @@ def _miss_table(runs: int) -> Iterator[list[object]]:
         yield [name, share(released), "≤ 5%"]
 
 
+def _metric_table(runs: int) -> Iterator[list[object]]:
+    rng = np.random.default_rng(0)
+    y = 1 * (rng.random(20_000) < 0.3)
+    shared, own = rng.normal(size=20_000), rng.normal(0, 0.5, (2, 20_000))
+    old, new = expit(np.outer([0.6, 0.7], 2 * y - 1) + shared + own)
+    for metric in ("rmse", "recall", "f1", "balanced_accuracy", "macro_f1", "auc"):
+        options: dict[str, Any] = {"target_range": (0, 1)} if metric == "rmse" else {}
+        fixed = round(rc.plan(y, old, new, metric, **options).rows)
+        needed, _ = _first_releases((y, old, new), runs, 6 * fixed, loss=metric, **options)
+        yield [metric, rows(needed), rows(fixed), f"{needed / fixed:.1f}"]
+
+
+def _late_table(runs: int) -> Iterator[list[object]]:
+    """The models are equally good, but the candidate is right more often on positives."""
+
+    def released(seed: int, in_order: bool) -> bool:
+        rng, ids = np.random.default_rng(seed), np.arange(1000)
+        y, luck = rng.integers(2, size=1000), rng.random((2, 1000)) < 0.6
+        old, new = 0.1 + 0.8 * ((luck | (y == [[0], [1]])) == y)
+        known, watch = (
+            ids + rng.exponential(np.where(y, 2, 100)),
+            rc.Watch("brier", accept="no-skill"),
+        )
+        if in_order:
+            watch.update(None, old, new, ids=ids)
+        for new_labels in np.array_split(np.argsort(known), 20):
+            columns = (y[new_labels], old[new_labels], new[new_labels])
+            if (
+                watch.label(new_labels, columns[0]) if in_order else watch.update(*columns)
+            ).released:
+                return True
+        return False
+
+    for name, in_order in (("prediction, as `label` does", True), ("labelling", False)):
+        yield [name, f"{np.mean([released(seed, in_order) for seed in range(runs)]):.1%}"]
+
+
 def _time_table(largest: int) -> Iterator[list[object]]:
     rng = np.random.default_rng(0)
     for size in (1, 1000, largest):
@@ -101,11 +139,21 @@ def run(data: Path | None, quick: bool) -> None:
         ["Task", "Way", "Watch", "Target", "One gate, by plan", "Share of the best blend's gain"],
         _rows_table(None if quick else data, 5 if quick else 80),
     )
+    print_table(
+        "Rows by which 80% of watches release, by metric, on simulated scores",
+        ["Metric", "Watch", "One gate, by plan", "Ratio"],
+        _metric_table(5 if quick else 40),
+    )
     runs = 20 if quick else 400
     print_table(
         f"Watches that ever release a model that is no better, in 60 looks; {runs} runs",
         ["Task", "Released", "Target"],
         _miss_table(runs),
+    )
+    print_table(
+        f"False releases when positives are labelled sooner, at alpha 5%; {runs} runs",
+        ["Rows counted in the order of", "Released"],
+        _late_table(runs),
     )
     print_table(
         "Time for one batch and a look, Brier loss",

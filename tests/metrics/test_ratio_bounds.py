@@ -175,7 +175,7 @@ def test_a_stream_may_be_looked_at_again_and_again():
     sizes = np.diff(np.geomspace(10, 5_000, 8).astype(int), prepend=0)
     paths = np.random.default_rng(5).multinomial(sizes, chances, (100, 8)).cumsum(axis=1)
     ahead = [[counts for counts in path if counts[5] > counts[6]] for path in paths]
-    anytime = [any(streamed(c).exceeds(1, 0, 0.2) for c in path) for path in ahead]
+    anytime = [any(streamed(c).lower(0.2) >= 0 for c in path) for path in ahead]
     fixed = [any(PairedRatios(counted(c), F1).exceeds(1, 0, 0.2) for c in path) for path in ahead]
     assert_covers(sum(anytime), 100, 0.2)
     assert_caught(sum(fixed), 100, 0.2)
@@ -187,9 +187,13 @@ def test_a_stream_covers_exactly_at_a_fixed_limit_and_a_narrowed_one_is_caught()
         alive, needed = np.ones(1), 0
         for n in range(1, 150):
             alive = np.convolve(alive, [1 - precision, precision])
-            while needed <= n and not (
-                streamed(law(c101=needed, c001=n - needed).astype(int), PRECISION)
-            ).exceeds(0, precision, alpha):
+            while (
+                needed <= n
+                and streamed(law(c101=needed, c001=n - needed).astype(int), PRECISION).lower(
+                    alpha, 0
+                )
+                < precision
+            ):
                 needed += 1
             alive[needed:] = 0
         return 1 - alive.sum()

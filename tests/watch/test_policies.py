@@ -213,7 +213,8 @@ def test_the_bounds_cover_at_every_look_and_narrowed_ones_are_caught(metric):
         ("rmse", "incumbent * {ratio}"),
         ("precision", "{value}"),
         ("f1", "incumbent * {ratio}"),
-        ("gini", "incumbent * {ratio}"),
+        ("gini", "{value}"),
+        ("auc", "incumbent * {ratio}"),
     ],
 )
 def test_a_requirement_at_its_edge_is_seldom_settled_and_one_beside_it_is(metric, form):

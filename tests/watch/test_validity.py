@@ -12,7 +12,10 @@ ALPHA, RUNS = 0.2, 100
 
 
 def looks(population, seed, batches, size, repeats=1, grouped=False, **options):
-    rng, watch = np.random.default_rng(seed), rc.Watch(population.loss, **options)
+    rng, watch = (
+        np.random.default_rng(seed),
+        rc.Watch(population.loss, accept="no-skill", **options),
+    )
     for batch in range(batches):
         rows = np.repeat(rng.integers(len(population.y), size=size), repeats)
         columns = {name: column[rows] for name, column in population.columns.items()}
@@ -150,7 +153,7 @@ def test_a_burn_in_among_mingled_groups_does_not_take_the_large_ones():
         rng = np.random.default_rng(seed)
         large = rng.random(120) < 0.5
         groups = rng.permutation(np.repeat(np.arange(120), np.where(large, 30, 1)))
-        old, watch = np.ones(groups.size), rc.Watch("absolute", ALPHA, guard=True)
+        old, watch = np.ones(groups.size), rc.Watch("absolute", ALPHA, guard=True, average="groups")
         return watch.update(0 * old, old, 2.0 * large[groups], groups=groups).released
 
     assert_covers(sum(map(released, range(40))), 40, ALPHA)

@@ -63,9 +63,9 @@ class RatioTally:
 
 @dataclass(frozen=True)
 class StreamedRatios:
-    """The two models' ratios on the units so far. The methods are those of `PairedRatios`.
+    """The two models' ratios on the units so far.
 
-    Guarantee: each bound or test errs with probability at most its alpha, at all looks together.
+    Guarantee: each bound errs with probability at most its alpha, at all looks together.
     Assumed: the units are i.i.d.; all else, `bets` included, was fixed before the first.
     """
 
@@ -77,12 +77,6 @@ class StreamedRatios:
     def estimates(self) -> Floats:
         hits, bases = np.array(hits_and_bases(self.truth_share)) @ self.tally.totals
         return hits / np.where(bases > 0, bases, 1.0)
-
-    def exceeds(self, factor: float, gain: float, alpha: float) -> bool:
-        """Whether the candidate's ratio is proved above `factor` × the incumbent's + `gain`."""
-        if factor == 0:
-            return self._proves(1.0, np.zeros(2), 0.0, gain, alpha)
-        return self._proves(1.0, self._plausible(alpha), factor, gain, alpha * (1 - INTERVAL_SHARE))
 
     def lower(self, alpha: float, factor: float = 1.0) -> float:
         """A lower bound on the candidate's ratio less `factor` times the incumbent's."""
@@ -112,17 +106,19 @@ class StreamedRatios:
     ) -> bool:
         """A bet's log wealth is concave in the ratio, so on a piece it is least at an end."""
         hit, base = hits_and_bases(self.truth_share)
-        values = (shortfall(hit, base, Guess(ratio), factor, gain) for ratio in ratios)
-        logs = np.array([self._logs(sign * each) for each in values])
+        ends = [shortfall(hit, base, Guess(ratio), factor, gain) for ratio in ratios[[0, -1]]]
+        logs = self._logs(
+            sign * np.linspace(ends[0], ends[1], ratios.size)
+        )  # They are linear in it.
         return self._enough(np.minimum(logs[:-1], logs[1:]), level)
 
     def _logs(self, values: Floats) -> Floats:
         """Each bet's log wealth. One that some cell, seen or not, could ruin is given up."""
-        used, stakes = self.tally.counts.any(axis=1), self.bets.stakes
-        safe = stakes * (values + _ROUNDING).max() < 1
-        unit_values = np.outer(_SIZES[used], values + _ROUNDING).ravel()
-        terms = np.log1p(-np.outer(stakes * safe, unit_values))
-        logs = (terms - _ROUNDING * np.abs(terms)) @ self.tally.counts[used].ravel()
+        (size, cell), stakes = self.tally.counts.nonzero(), self.bets.stakes
+        values = values + _ROUNDING
+        safe = stakes * values.max(axis=-1, keepdims=True) < 1
+        terms = np.log1p(-(stakes * safe)[..., None] * (_SIZES[size] * values[..., None, cell]))
+        logs = (terms - _ROUNDING * np.abs(terms)) @ self.tally.counts[size, cell]
         return np.where(safe, logs, -np.inf)
 
     def _enough(self, logs: Floats, level: float) -> bool:

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 
@@ -70,6 +71,13 @@ class WatchState:
     def policy(self) -> Policy:
         return watched_policy(self.columns, self.settings, self.reading)
 
+    def changed(self, **fields: Any) -> "WatchState":
+        """A copy with other values. It keeps the policy if it can, since that is slow to make."""
+        state = replace(self, **fields)
+        if state.settings is self.settings and state.reading == self.reading:
+            vars(state)["policy"] = self.policy
+        return state
+
     @cached_property
     def doubt(self) -> str | None:
         """Why a first verdict must wait for more rows, if the labels may be misread."""
@@ -92,17 +100,17 @@ class WatchState:
         """The state with these rows taken in. It is not a look: no verdict changes."""
         check_sources(table, self.policy)
         reading = reading_after(table, self.policy, self.rows)
-        state, chunks = replace(self, reading=reading)._new_rows(table)
+        state, chunks = self.changed(reading=reading)._new_rows(table)
         sums, reader = state.sums, state.policy.reader
         for chunk in chunks if reader.needs.target == "class" and not self.decided else ():
             sums = sums + CheckSums.of(reader, chunk) if sums else CheckSums.of(reader, chunk)
-        state = replace(state, rows=state.rows + sum(map(length, chunks)), sums=sums)
+        state = state.changed(rows=state.rows + sum(map(length, chunks)), sums=sums)
         while chunks and state.evidence is None:
             state, rest = state._burn(chunks[0])
             chunks[:1] = rest
         if not (chunks and state.evidence):
             return state
-        return replace(state, evidence=state.evidence.after(chunks, state.policy))
+        return state.changed(evidence=state.evidence.after(chunks, state.policy))
 
     def after_late(self, tables: Sequence[Table], labels: LateLabels) -> "WatchState":
         """As `after`, for rows whose `labels` come by id. Those that must wait are kept."""
@@ -117,8 +125,8 @@ class WatchState:
         counted = self.memory.has_ids(rows.ids.tolist())
         copies, rows = rows[counted], rows[~counted]
         ready, unlabelled = rows.ready(self.columns.group), copies.missing
-        state = replace(
-            self, waiting=rows[ready:] or None, copies=self.copies + int(unlabelled.sum())
+        state = self.changed(
+            waiting=rows[ready:] or None, copies=self.copies + int(unlabelled.sum())
         )
         for part in filter(None, [copies[~unlabelled], rows[:ready]]):
             state = state.after(LabelledTable(part, str(self.columns.target)))
@@ -130,7 +138,7 @@ class WatchState:
         evidence = self.evidence.looked(self.policy)
         if not evidence.has_released and Standing(evidence, self.policy).releasable.any():
             evidence = replace(evidence, has_released=True)
-        return replace(self, evidence=evidence)
+        return self.changed(evidence=evidence)
 
     def _opened(self, limits: tuple[float, ...]) -> WatchEvidence:
         return WatchEvidence(design=WatchDesign.of(self.policy.levels.lattice, limits))
@@ -150,13 +158,13 @@ class WatchState:
             chunks, copies = [taken(chunk, fresh)] * bool(fresh.size), length(chunk) - fresh.size
         if chunks and columns.group is not None:
             memory = memory.with_groups(chunks[0], columns.group)
-        return replace(self, memory=memory, copies=self.copies + copies), chunks
+        return self.changed(memory=memory, copies=self.copies + copies), chunks
 
     def _burn(self, chunk: Chunk) -> tuple["WatchState", list[Chunk]]:
         """Spend the chunk's first rows, or groups, on the guards. Also returns what is left."""
         policy = self.policy
         if policy.setup.guard is None:
-            return replace(self, evidence=self._opened(())), [chunk]
+            return self.changed(evidence=self._opened(())), [chunk]
         predictions = Predictions(policy.reader.rows(chunk), policy.setup)
         changes = np.array(list(map(predictions.max_change, range(len(self.columns.candidates)))))
         differs = changes.max(axis=0) > 0
@@ -168,8 +176,7 @@ class WatchState:
         widest = coarse(HEADROOM * changes[:, spent].max(axis=1).astype(float))
         limits = tuple(np.maximum(widest.tolist(), self.limits or 0).tolist())
         differing = self.differing + int(differs[spent].sum())
-        state = replace(
-            self,
+        state = self.changed(
             burnt=self.burnt + int(spent.sum()),
             differing=differing,
             limits=limits,

@@ -223,7 +223,7 @@ class Watch:
                 f"{_listed(columns, id_column)}.",
                 "Keep to the first, or start a new watch.",
             )
-        return state if settings is self.settings else replace(state, settings=settings)
+        return state if settings is self.settings else state.changed(settings=settings)
 
     def _looked(
         self, state: WatchState, tables: Sequence[Table], labels: LateLabels | None
@@ -242,13 +242,13 @@ class Watch:
             check_stream(tables, state.policy, decision.weights, gain, decision.units)
         if decision.units and not (history and state.rows < _HISTORY_SPACING * history[-1][0]):
             history = (*history, (state.rows, decision.lower, decision.estimate, decision.upper))
-        self.state = replace(state, history=history, decided=state.decided or decision.stopped)
+        self.state = state.changed(history=history, decided=state.decided or decision.stopped)
         self.settings = state.settings
         return replace(decision, history=history)
 
     def _change(self, **settings: Any) -> None:
         self.settings = replace(self.settings, **settings)
-        self.state = self.state and replace(self.state, settings=self.settings)
+        self.state = self.state and self.state.changed(settings=self.settings)
 
 
 def _listed(columns: Columns, id_column: str | None) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from riskcert.core.types import Bools
-from riskcert.data.chunks import collected, joined
+from riskcert.data.chunks import collected, joined, length
 from riskcert.data.hashing import Words, scramble
 from riskcert.data.parallel import ordered_map
 from riskcert.data.table import Chunk, Request
@@ -94,11 +94,14 @@ def closed_rows(table: FileTable, group: str, most: int) -> int:
 
 def first_gap(table: FileTable, target: str) -> int | None:
     """The first row whose label is empty."""
-    gaps = table.fold(Request(labels=(target,)), partial(_gaps, target), np.append)
+    request = Request((target,)) if table.is_numeric(target) else Request(labels=(target,))
+    gaps = table.fold(request, partial(_gaps, target), np.append)
     return int(gaps.argmax()) if gaps.any() else None
 
 
 def _gaps(target: str, chunk: Chunk) -> Bools:
+    if target in chunk.numbers:
+        return np.isnan(chunk.numbers[target]).reshape(length(chunk), -1)[:, 0]
     codes, levels = chunk.labels[target]
     return codes == (levels.index("") if "" in levels else -1)
 
