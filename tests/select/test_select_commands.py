@@ -105,6 +105,13 @@ def test_a_foreign_state_file_is_refused_even_if_it_drew_the_same_rows():
     assert [riskcert(f"gate done.csv --selection {name}.json") for name in "ab"] == [0, 2]
 
 
+def test_a_column_of_the_pool_is_never_taken_for_the_labels():
+    read("pool.csv").with_columns(label=0).write_csv("pool.csv")
+    assert riskcert(f"{SELECT} --budget 40 --out rows.csv") == 2
+    assert riskcert(f"{SELECT} --budget 40 --out rows.csv --target truth") == 0
+    assert riskcert("gate rows.csv --selection s.json") == 2
+
+
 def test_missing_labels(capsys):
     riskcert(f"{SELECT} --budget 400 --out rows.csv")
     fill("rows.csv", "done.csv", label=Y)

@@ -120,6 +120,11 @@ def select(
             **given.layout,
         )
         o.check_outputs([out, state], table.paths)
+        if not (per_item or columns.target) and table.sources[0].find(_LABEL):
+            raise InputError(
+                f"The pool already has a column {_LABEL!r}, which could be taken for the labels.",
+                "Name the column that the labels will go in with --target.",
+            )
         pool = PoolFile(table, given.id_column, columns.group)
         if earlier:
             selection = drawn_again(earlier, table, pool.keys)

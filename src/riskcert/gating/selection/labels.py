@@ -77,7 +77,9 @@ def filled(values: Column, places: Ints, count: int) -> tuple[Column, Bools]:
     """
     used = np.flatnonzero((places >= 0) & (places < count) & ~is_missing(values))
     if not used.size:
-        raise InputError("None of the drawn rows has a label.", "Fill in their labels first.")
+        raise InputError(
+            "None of the drawn rows has a label.", "Fill in their labels, and give them as `y`."
+        )
     source = np.full(count, -1)
     source[places[used]] = used
     missing = source < 0

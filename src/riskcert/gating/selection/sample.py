@@ -134,6 +134,15 @@ class LabelledSample:
 
     def upper(self, *combinations: Combination, level: float) -> float:
         """An upper bound on the mean of each unit's largest value under these combinations."""
+        if (combinations, level) not in self._uppers:
+            self._uppers[combinations, level] = self._upper(combinations, level)
+        return self._uppers[combinations, level]
+
+    @cached_property
+    def _uppers(self) -> dict[tuple[tuple[Combination, ...], float], float]:
+        return {}
+
+    def _upper(self, combinations: Sequence[Combination], level: float) -> float:
         values = np.max([self.values(each) for each in combinations], axis=0) / self.chances
         high = max(map(self.most, combinations))
         if math.isinf(high) or not np.isfinite(values).all():
