@@ -125,3 +125,67 @@ def test_slips_are_named():
         rc.gate(Y, OLD, NEW.predict_proba(X), "log", X=X)
     with pytest.raises(rc.InputError, match="index"):
         rc.gate(pd.Series(Y, X.index).sample(frac=1, random_state=0), OLD, NEW, "log", X=X)
+
+
+@pytest.mark.parametrize("as_function", [False, True])
+def test_a_threshold_is_served_on_the_positive_class_when_it_is_the_first_column(as_function):
+    old, new = named(OLD), named(NEW)
+    options = {"metric": "recall", "margin": -0.2, "threshold": 0.3, "positive": "fraud"}
+    matrices = old.predict_proba(X), {"new": new.predict_proba(X)}
+    decision = rc.gate(NAMES[Y], *matrices, classes=["fraud", "legit"], **options)
+    models = (old.predict_proba, new.predict_proba) if as_function else (old, new)
+    served = decision.as_model(*models)
+    assert decision.released
+    assert np.array_equal(served.predict(X) == "fraud", new.predict_proba(X)[:, 0] > 0.3)
+    assert np.allclose(served.predict_proba(X), new.predict_proba(X))
+
+
+def test_functions_that_return_two_columns_are_read_as_their_matrices_are():
+    old, new = named(OLD), named(NEW)
+    options = {"metric": "recall", "margin": -0.2, "positive": "fraud"}
+    classes = {"classes": ["fraud", "legit"]}
+    decision = rc.gate(NAMES[Y], old.predict_proba, new.predict_proba, X=X, **classes, **options)
+    assert decision.criteria[0].candidate == pytest.approx(metrics.recall_score(Y, NEW.predict(X)))
+    assert np.array_equal(decision.as_model(old, new).predict(X), new.predict(X))
+    with pytest.raises(rc.InputError, match="two columns"):
+        rc.gate(NAMES[Y], old, new.predict_proba, X=X, **options)
+
+
+def test_single_precision_scores_meet_the_threshold_as_they_did_in_the_gate():
+    y = np.arange(400) % 2
+
+    def new(rows):
+        return np.float32(0.3) * rows.astype(np.float32)  # Just above 0.3, or else 0.
+
+    def old(rows):
+        return new(rows) * (np.arange(len(rows)) < 200)
+
+    decision = rc.gate(y, old, new, "accuracy", X=y, threshold=0.3)
+    assert (decision.released, decision.criteria[0].candidate) == (True, 1)
+    assert np.array_equal(decision.as_model(old, new).predict(y), y)
+    assert np.array_equal(decision.apply(old(y), new(y)) > decision.threshold, y)
+
+
+@pytest.mark.parametrize("labels", [np.arange(3), np.array(["a", "b", "c"]), np.array([1, 2])])
+def test_functions_that_return_labels_are_served_as_labels(labels):
+    y = labels[np.arange(600) % len(labels)]
+
+    def old(rows):
+        return np.where(np.arange(len(rows)) < 300, rows, labels[0])
+
+    decision = rc.gate(y, old, np.copy, "macro_f1", X=y)
+    served = decision.as_model(old, np.copy)
+    assert decision.released
+    assert np.array_equal(served.predict(y), y)
+    assert not hasattr(served, "predict_proba")
+
+
+def test_a_classifier_that_does_not_predict_its_most_probable_class_is_refused():
+    class Cautious(LogisticRegression):
+        def predict(self, X):
+            return (self.predict_proba(X) * [3, 1, 1]).argmax(axis=1)
+
+    y = Y + (X.iloc[:, 0] > 0).to_numpy()
+    old, new = LogisticRegression(C=0.001).fit(X, y), Cautious().fit(X, y)
+    with pytest.raises(rc.InputError, match="most probable"):
+        rc.gate(y, old, new, "log", X=X, require="accuracy >= incumbent")

@@ -72,3 +72,15 @@ def test_pairs_that_follow_from_others_are_not_tested():
     assert above.sum() == 4950
     assert level == 0.05 / 4950
     assert len(calls) <= 2 * 99
+
+
+def test_a_test_that_is_not_monotone_must_pass_at_every_higher_level_of_a_fixed_few():
+    asked = set()
+
+    def proves(winner, loser, level):
+        asked.add(level)
+        return (winner, loser) != (0, 1) or level in (0.05 / 28, 0.05 / 56)
+
+    above, _ = step_down(np.arange(8.0), proves, 0.05, monotone=False)
+    assert asked <= {0.05 / count for count in (28, 35, 42, 49, 56)}
+    assert (above[0, 1], above.sum()) == (False, 27)

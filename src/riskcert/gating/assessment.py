@@ -85,7 +85,8 @@ class Assessment:
 
     def tests(self, index: int) -> int:
         """By how much a criterion's level is divided, where a guard makes the tests share it."""
-        return sum(each.binds for each in self.policy.criteria) * len(self.scopes(index))
+        statements = 1 + sum(each.binds for each in self.policy.criteria[1:])
+        return statements * len(self.scopes(index))
 
     def ranked(self, updates: Iterable[Update]) -> list[Choice]:
         return ranked(self.choices(updates), self.estimate)

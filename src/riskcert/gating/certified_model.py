@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from riskcert.core.errors import InputError
 from riskcert.data.labels import positions
-from riskcert.gating.models import classes_of, predicted
+from riskcert.gating.models import classes_of, is_pair, predicted
 from riskcert.gating.release import Release
 from riskcert.metrics.predictions import Prediction
 
@@ -21,6 +21,8 @@ def _has_scores(model: "CertifiedModel") -> bool:
 
 
 def _has_probabilities(model: "CertifiedModel") -> bool:
+    if model._gives("predict") or model.release.predicts_labels:
+        return hasattr(model._models[0], "predict_proba")
     return hasattr(model, "classes_") and not _has_scores(model)
 
 
@@ -88,12 +90,12 @@ class CertifiedModel(BaseEstimator):
     def predict(self, X: Any, sample_weight: Any = None) -> NDArray[Any]:
         """The predicted values or classes. `sample_weight` is only for a weighted guard."""
         values = self._served(X, sample_weight)
-        if not hasattr(self, "classes_") or self._gives("predict"):
+        if not hasattr(self, "classes_") or self._gives("predict") or self.release.predicts_labels:
             return values
         threshold = self.release.threshold
         if threshold is None and values.ndim == 1 and self._gives("decision_function"):
             threshold = 0.0
-        return self.classes_[self._order][Prediction(values, threshold).classes]
+        return self.classes_[self._order][Prediction(values.astype(float), threshold).classes]
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any, sample_weight: Any = None) -> NDArray[Any]:
@@ -128,9 +130,15 @@ class CertifiedModel(BaseEstimator):
         return [model for model in (self.incumbent, *self.candidates.values()) if model is not None]
 
     @property
+    def _gated(self) -> Sequence[str] | None:
+        """The classes as the gate saw them: of two, the positive one is last."""
+        classes, positive = self.release.classes, self.release.positive
+        return classes[::-1] if classes and classes[0] == positive else classes
+
+    @property
     def _order(self) -> list[int]:
         """Where each of the gate's classes stands in `classes_`."""
-        return positions(self.release.classes or self.classes_, self.classes_)
+        return positions(self._gated or self.classes_, self.classes_)
 
     def _gives(self, method: str) -> bool:
         """Whether that is the method by which a classifier inside gives its certified output."""
@@ -141,7 +149,10 @@ class CertifiedModel(BaseEstimator):
 
     def _served(self, X: Any, sample_weight: Any) -> NDArray[Any]:
         def output(name: str, model: Any) -> NDArray[Any]:
-            return predicted(model, X, name, self.methods, self.release.classes)
+            values = predicted(model, X, name, self.methods, self._gated)
+            if not is_pair(values, self.methods):
+                return values
+            return values[:, release.positive_column(None) if classes_of(model) is None else 1]
 
         release = self.release
         outputs = {name: output(name, model) for name, model in self.candidates.items()}

@@ -81,7 +81,7 @@ def concluded(
         units=assessment.units[None],
         grouped=policy.columns.group is not None,
         incumbent_risk=main.incumbent,
-        fallback_share=main.fallback_share if mixture.limits else None,
+        fallback_share=_fallback_share(assessment, choice) if mixture.limits else None,
         rows_needed=rows_needed,
         estimates=Deferred(partial(_estimates, assessment, choice)),
         curves=Deferred(partial(_curves, assessment, choice)),
@@ -112,6 +112,7 @@ def release_of(policy: Policy, update: Mixture | None) -> Release:
         setup.thresholds[1 + next(iter(update.weights), -1)] if setup.thresholds else None,
         setup.reading.plain or setup.reading.classes,
         classes[1] if len(classes := setup.reading.classes or ()) == 2 else None,
+        setup.reading.predicts_labels,
     )
 
 
@@ -120,6 +121,17 @@ def demand_of(policy: Policy, criterion: Criterion) -> str:
     relative = None if criterion.slices else policy.settings.relative_margin
     words = phrases.demand(0.0 - criterion.offset, relative)
     return criterion.text or words + " on each slice" * bool(criterion.slices)
+
+
+def _fallback_share(assessment: Assessment, choice: Choice) -> float:
+    """The share of all rows that fall back, where the main metric may count only one class."""
+    policy, guard = assessment.policy, assessment.guard
+    for index in (0, *assessment.indices(by_slice=False)):
+        metric = policy.metrics[policy.criteria[index].metric]
+        if choice.closed or not getattr(metric, "of_some_rows", False):
+            return assessment.evidence(choice, index).fallback_share
+    assert guard  # A row at the limits of two candidates counts twice here.
+    return min(float(guard.ties[list(choice.update.weights)].sum()) / assessment.rows[None], 1.0)
 
 
 def result_of(
@@ -198,7 +210,12 @@ def _result(assessment: Assessment, choice: Choice, index: int) -> CriterionResu
             left_out=evidence.left_out(assessment.levels.size(choice)) if evidence.defined else 0.0,
         )
 
-    return over_scopes(list(map(on, assessment.scopes(index))))
+    result = over_scopes(list(map(on, assessment.scopes(index))))
+    if policy.criteria[0].binds:
+        return result
+    # The verdict states the overall change too.
+    overall = assessment.evidence(choice).left_out(assessment.levels.size(choice))
+    return replace(result, left_out=max(result.left_out, overall))
 
 
 def _estimates(
@@ -291,6 +308,13 @@ def _band(assessment: Assessment, ray: Ray, considered: Choice) -> BlendBand:
 def _refuse_unanswerable(assessment: Assessment, choice: Choice) -> None:
     policy, level = assessment.policy, assessment.levels.size(choice)
     assessment.refuse_undefined(choice)
+    incumbent = assessment.evidence(choice).incumbent
+    if (policy.settings.relative_margin or 0) * policy.criteria[0].allowed_change(incumbent) > 0:
+        raise InputError(
+            f"The incumbent's {policy.main.title} is {policy.main.sign * incumbent:.3g}, and as a "
+            "share of a negative value, `relative_margin` would point the wrong way.",
+            "Use `margin`, or for values that are never positive declare a `support` up to 0.",
+        )
     if policy.setup.trim and assessment.units[None] < (fewest := trimming.fewest_units(level)):
         units = "groups" if policy.columns.group else "rows"
         raise InputError(

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 class BlendBand:
     """Bounds on the change in risk as weight moves from the incumbent toward a mix of candidates.
 
-    The upper bounds of all bands hold together with the decision's. The lower bounds hold
+    The upper bounds of all bands hold together with the decision's `upper`. The lower bounds hold
     together too, as a second statement at the same level.
     """
 

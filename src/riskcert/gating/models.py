@@ -6,6 +6,7 @@ Models are known by their methods, so that none of those libraries is imported.
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from riskcert.core.errors import InputError
@@ -57,7 +58,7 @@ def classes_of(model: Any) -> Sequence[Any] | None:
 def predicted(
     model: Any, X: Any, name: str, methods: Sequence[str], classes: Sequence[Any] | None
 ) -> NDArray[Any]:
-    """A model's predictions, in the order of `classes`; of two, those for the second."""
+    """A model's predictions. A classifier's are put in the order of `classes`."""
     own = classes_of(model)
     if own is None:
         method = next(each for each in (*methods, *_OF_A_BOOSTER) if _offers(model, each))
@@ -77,8 +78,12 @@ def predicted(
                 "Give a function that returns one probability for each of those classes.",
             )
         values = values[:, order] if values.ndim == 2 else values * (1 if order[1] else -1)
-    is_pair = values.ndim == 2 and values.shape[1] == 2
-    return values[:, 1] if is_pair and methods[0] != "decision_function" else values
+    return values
+
+
+def is_pair(values: NDArray[Any], methods: Sequence[str]) -> bool:
+    """Whether these are the columns of two classes, of which the positive one's is enough."""
+    return values.ndim == 2 and values.shape[1] == 2 and methods[0] != "decision_function"
 
 
 def _offers(model: Any, method: str) -> bool:
@@ -106,6 +111,12 @@ def predictions_of(
     methods, classes = output_methods(policy), _gated_classes(list(models.values()), policy)
     methods = shared_methods(methods, list(models.values()))
     found = [predicted(model, X, name, methods, classes) for name, model in models.items()]
+    pairs = [is_pair(values, methods) for values in found]
+    has_classifier = any(classes_of(model) is not None for model in models.values())
+    if has_classifier or not all(pairs):  # Otherwise they are read as any other matrices.
+        if policy.settings.classes is None and classes is not None:
+            _refuse_unordered_pairs(models, pairs, classes)
+        found = [each[:, 1] if pair else each for each, pair in zip(found, pairs, strict=True)]
     decides = any(metric.needs.labels != "never" for metric in policy.metrics.values())
     if decides and classes is not None and methods != ("predict",):
         for (name, model), values in zip(models.items(), found, strict=True):
@@ -125,14 +136,35 @@ def _gated_classes(models: Sequence[Any], policy: Policy) -> Sequence[Any] | Non
     return list(own)
 
 
+def _refuse_unordered_pairs(
+    models: Mapping[str, Any], pairs: Sequence[bool], classes: Sequence[Any]
+) -> None:
+    """A function's two columns could follow the classifier's order, or end with the positive."""
+    owns = [classes_of(model) for model in models.values()]
+    flipped = any(own is not None and positions(classes, own) == [1, 0] for own in owns)
+    for name, own, pair in zip(models, owns, pairs, strict=True):
+        if flipped and pair and own is None:
+            raise InputError(
+                f"{name} returns two columns, and does not say which is for {str(classes[1])!r}.",
+                "Make it return only the positive class's probability.",
+            )
+
+
 def _refuse_own_threshold(
     model: Any, X: Any, name: str, scores: NDArray[Any], classes: Sequence[Any]
 ) -> None:
     """A model that decides at a tuned threshold would otherwise be judged at 0.5."""
-    if classes_of(model) is None or scores.ndim == 2:
+    if classes_of(model) is None:
         return
-    labels = factorize(predicted(model, X, name, ["predict"], classes), name)
-    if ((indices_in(labels, classes) == 1) != (scores > 0.5))[scores != 0.5].any():
+    labels = indices_in(factorize(predicted(model, X, name, ["predict"], classes), name), classes)
+    if scores.ndim == 2:
+        if (scores[np.arange(len(scores)), labels] < scores.max(axis=1)).any():
+            raise InputError(
+                f"{name} does not always predict its most probable class.",
+                "Gate its predicted classes and its probabilities separately.",
+                "To serve the most probable class, give a function that returns the probabilities.",
+            )
+    elif ((labels == 1) != (scores > 0.5))[scores != 0.5].any():
         raise InputError(
             f"{name} does not predict the positive class just where its probability exceeds 0.5.",
             "Give the `threshold` at which each model is served.",

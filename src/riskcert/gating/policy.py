@@ -221,7 +221,7 @@ def _setup(
         "groups": columns.group,
         "weights": columns.weight,
         "slices": columns.slices,
-        "guard": guard,
+        "guard": guard or (settings.guard and any("guard" not in m.supports for m in metrics)),
         "per": columns.per,
         "strata": columns.strata,
     }

@@ -21,6 +21,7 @@ from riskcert.gating.ranking import Ranking
 from riskcert.gating.settings import Settings
 from riskcert.metrics.as_metric import MetricLike
 from riskcert.metrics.base import TRIM_REMEDY
+from riskcert.metrics.mean import MeanMetric
 from riskcert.metrics.mean_loss import GUARD_REMEDY
 from riskcert.metrics.win_rate import WinRate
 from riskcert.report.assumptions import quantity
@@ -43,8 +44,8 @@ def rank(
     """Prove who is above whom among models that were scored on the same rows.
 
     Guarantee: with probability at least 1 - alpha, every pair in `better` is in that order on the
-    population, and every model's rank lies in its range. Every pair that Bonferroni's correction
-    would prove is proved.
+    population, and every model's rank lies in its range. For a metric that is a mean, every pair
+    that Bonferroni's correction would prove is proved.
 
     Parameters
     ----------
@@ -126,7 +127,8 @@ def rank_table(
     rows = checked.fold(reader.request("Reading"), lambda chunk: [reader.rows(chunk)], operator.add)
     places = list(policy.columns.candidates)
     pairs = Pairs(policy, rows, [places.index(at_best.get(name, name)) for name in names])
-    above, level = step_down(pairs.risks, pairs.proves, settings.alpha)
+    monotone = isinstance(metric, MeanMetric)
+    above, level = step_down(pairs.risks, pairs.proves, settings.alpha, monotone)
     if "dependence" not in settings.accept and above.any():
         check_dependence(table, reader, pairs.closest_claims(), level)
     if settings.average is None and (reversed_pair := pairs.reversed_by_pooling(above)):

@@ -1,7 +1,7 @@
 """The predictor that a gate certifies: a blend of models, perhaps behind a guard."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -68,6 +68,8 @@ class Release:
     classes, positive
         The classes in the order of a matrix whose columns have no names and, of two classes, the
         one that the `threshold` is for.
+    predicts_labels : bool
+        Whether the models give class labels, and not scores.
 
     Examples
     --------
@@ -83,6 +85,7 @@ class Release:
     threshold: float | None = None
     classes: tuple[str, ...] | None = None
     positive: str | None = None
+    predicts_labels: bool = field(default=False, compare=False)
 
     @property
     def requires_apply(self) -> bool:
@@ -144,7 +147,9 @@ class Release:
                 return self._checked(values, name, locate), outside
             if values.dtype.kind == "f":
                 check_range(values, REAL_LINE, name, locate, "")
-            return values.copy(), outside
+            # In single precision, a score could fall on the other side of the threshold.
+            exact = self.threshold is not None and values.dtype.kind == "f"
+            return values.astype(float if exact else values.dtype), outside
         base = self._checked(base, "incumbent", locate)
         used = {name: self._checked(values, name, locate) for name, values in used.items()}
         blend = mix(base, [(self.weights[name], values) for name, values in used.items()])

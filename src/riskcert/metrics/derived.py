@@ -34,7 +34,7 @@ class Exponential(Curve):
         return math.inf if mean > 700 else math.exp(mean)
 
     def rise(self, mean: float, change: float) -> float:
-        return self(mean) * math.expm1(min(change, 700)) if change else 0.0
+        return self(mean) * (math.inf if change > 700 else math.expm1(change)) if change else 0.0
 
     def linear_demand(self, factor: float, offset: float) -> tuple[float, float] | None:
         if factor and offset:

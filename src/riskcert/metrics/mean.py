@@ -12,7 +12,7 @@ from riskcert.bounds.summary import Summary
 from riskcert.core.criterion import Criterion
 from riskcert.core.errors import AssumptionError, InputError
 from riskcert.core.types import REAL_LINE, Bools, Floats, Interval
-from riskcert.data.rows import Rows
+from riskcert.data.rows import Rows, within
 from riskcert.data.units import Units
 from riskcert.metrics.base import TRIM_REMEDY, Evidence, Metric, undeclared_weight
 from riskcert.metrics.mean_evidence import Curve, MeanEvidence, MeanRanges
@@ -88,7 +88,12 @@ class MeanMetric(Metric):
     def row_risks(self, predictions: Predictions, weights: Weights | None) -> Floats:
         """Each row's risk under an update, or with no weights under the incumbent."""
         prediction = predictions.incumbent if weights is None else predictions.of(weights)
-        return self.sign * self.row_values(predictions.rows, prediction)
+        values = self.row_values(predictions.rows, prediction)
+        if not type(self).__module__.startswith("riskcert."):
+            what = f"The {self.title} of {predictions.name_of(weights)}"
+            remedy = "Declare a `value_range` that no row can leave."
+            values = within(values, self.value_range, what, predictions.rows.locate, remedy)
+        return self.sign * values
 
     def row_changes(self, predictions: Predictions, weights: Weights) -> Floats:
         """Each row's change in risk, times its weight."""
@@ -193,8 +198,7 @@ class MeanMetric(Metric):
                 "a huge denominator could erase the gain in any of them.",
                 "Declare `max_per` for `per`, or a `target_range` for the WAPE.",
             )
-        sign_only = setup.guards_weights and criterion.factor == 1
-        unbounded = demand and math.isinf(self.ranges(criterion, update).excess) and not sign_only
+        unbounded = demand and math.isinf(self.ranges(criterion, update).excess)
         curved = self.linear_demand(criterion) is None and criterion.offset < 0
         if unbounded or (curved and math.isinf(self.ranges(criterion, update).incumbent)):
             raise AssumptionError(
@@ -204,6 +208,16 @@ class MeanMetric(Metric):
                 "weights and `max_per` for `per`.",
                 TRIM_REMEDY,
             )
+
+    def relative_factor(self, margin: float) -> float:
+        """Under `trim`, values with no lower limit are taken as positive. A gate checks that."""
+        low, high = self.value_range
+        if low < -1e-9 and high > 0 and not (self.setup.trim and math.isinf(low)):
+            raise AssumptionError(
+                f"`relative_margin` needs values of one sign, but these span {self.value_range}.",
+                "Use `margin`, or for a loss or a score declare a `support` of one sign.",
+            )
+        return super().relative_factor(-margin if high <= 0 else margin)
 
     def check_range(self) -> None:
         """Refuse if a row's change, before it is weighted, has no known range."""

@@ -12,6 +12,7 @@ from riskcert.bounds.guard import CLOSED_SHARE, closed_limit, open_limit, uncove
 from riskcert.bounds.quotient import SLIVER, mean_interval, quotient_upper
 from riskcert.bounds.summary import Summary
 from riskcert.core.criterion import Criterion
+from riskcert.core.errors import InputError
 from riskcert.core.types import Interval, round_up
 from riskcert.metrics.base import Evidence
 from riskcert.metrics.mean_summary import GuardedSample, MeanSummary
@@ -94,6 +95,11 @@ class MeanEvidence(Evidence):
         self.estimate = self.mean_change
         if self.curve:
             self.estimate = self.curve.rise(mean, self.mean_change)
+        if math.isinf(self.incumbent):
+            raise InputError(
+                f"The incumbent's {self.criterion.metric} is too large to compute.",
+                "If the values are totals over documents, give their lengths as `per`.",
+            )
         if summary.pooled.size and summary.pooled[2]:
             before, moved = summary.pooled[:2] / summary.pooled[2]
             self.per_row = float(curve(before)), float(curve(before + moved))
@@ -179,7 +185,8 @@ class MeanEvidence(Evidence):
         upper = self._numerator(self.change, ranges.change.high, 0.0, level, slivers, trim_level)
         if not denominators:
             return upper
-        upper = quotient_upper(upper, self._interval(denominators, ranges.denominator, level))
+        sizes = self._interval(denominators, ranges.denominator, level, trim_level)
+        upper = quotient_upper(upper, sizes)
         return min(upper, round_up(ranges.ratio.high))
 
     def _numerator(
@@ -195,15 +202,25 @@ class MeanEvidence(Evidence):
 
         No unit exceeds `high`, and none that the guard gives to the incumbent exceeds `idle`.
         """
-        update, sliver = self.update, SLIVER * level / self.update.tests
-        open_guard = bool(update.limits) and not update.closed
-        inner = (
-            level / (update.tests if update.closed else 1) * (1 - SLIVER * (open_guard + slivers))
-        )
+        update = self.update
+        if update.limits:
+            slivers = min(self._guarded_slivers, 1)
+        inner = level / (update.tests if update.closed else 1) * (1 - SLIVER * slivers)
         upper = self._inner(sample, high, inner, trim_level or level)
-        if not open_guard:
+        if update.closed or not update.limits:
             return upper
-        return open_limit(upper, uncovered_share(self._served(sample)[1], self.units, sliver), idle)
+        outside = uncovered_share(self._served(sample)[1], self.units, self._sliver(level))
+        return open_limit(upper, outside, idle)
+
+    @property
+    def _guarded_slivers(self) -> int:
+        """How many bounds, of the test and the size together, are not conditional on the guard."""
+        return (not self.update.closed) + 2 * bool(self.summary.denominators) + 2 * bool(self.curve)
+
+    def _sliver(self, level: float) -> float:
+        """Under a guard, all the slivers of all the tests share one."""
+        shared = self.update.tests * self._guarded_slivers if self.update.limits else 1
+        return SLIVER * level / shared
 
     def _inner(
         self, sample: GuardedSample, high: float, level: float, trim_level: float | None = None
@@ -223,10 +240,12 @@ class MeanEvidence(Evidence):
             return sample.whole, [], 0
         return sample.below(tuple(self.update.limits.values()))
 
-    def _interval(self, sizes: Summary, high: float, level: float) -> Interval:
-        """Bounds on a mean that scales the change. Under `trim`, its largest units are left out."""
-        high = min(high, sizes.high) if self.trim else high
-        return mean_interval(sizes, high, SLIVER * level / self.update.tests)
+    def _interval(
+        self, sizes: Summary, high: float, level: float, trim_level: float | None = None
+    ) -> Interval:
+        """Bounds on a mean that scales the change. If that is trimmed, so is this mean."""
+        high = min(high, sizes.high) if self.left_out(trim_level or level) else high
+        return mean_interval(sizes, high, self._sliver(level))
 
     def _incumbent_mean(self, level: float) -> Interval:
         """Bounds on the incumbent's mean, from four slivers of the level."""

@@ -146,15 +146,6 @@ class MeanLoss(MeanMetric):
             guard_remedy,
         )
 
-    def relative_factor(self, margin: float) -> float:
-        low, high = self.value_range
-        if low < -1e-9 and high > 0 and not (self.setup.trim and math.isinf(low)):
-            raise AssumptionError(
-                f"`relative_margin` needs values of one sign, but these span {self.value_range}.",
-                "Use `margin`, or declare a `support` of one sign.",
-            )
-        return super().relative_factor(-margin if high <= 0 else margin)
-
     def denominators(self, rows: Rows) -> Floats:
         assert rows.per is not None
         return rows.per
