@@ -51,7 +51,7 @@ def test_agrees_with_rational_arithmetic(shape, n):
         assert exact_tail(x, 1.0, upper - 1e-7 * (upper - x.min()) - 1e-11) > Fraction(alpha)
 
 
-@pytest.mark.parametrize("alpha", LEVELS)
+@pytest.mark.parametrize("alpha", [0.5, *LEVELS[1:]])
 @pytest.mark.parametrize(
     ("n", "ones"), [(1, 0), (10, 3), (10, 9), (300, 1), (5000, 2500), (200_000, 2), (200_000, 9000)]
 )

@@ -69,7 +69,7 @@ def test_wealth_merges():
         ({"x": ["a"]}, "must hold numbers"),
         ({"support": (1, 0)}, "low < high"),
         ({"support": (0, np.inf)}, "unbounded"),
-        ({"alpha": 95}, "between 0 and 1"),
+        ({"alpha": 95}, "at most 0.5"),
         ({"side": "two"}, "side must be"),
         ({"method": "t"}, "Unknown method"),
     ],
