@@ -8,6 +8,7 @@ import pytest
 from sklearn import metrics
 from sklearn.base import is_classifier
 from sklearn.datasets import make_classification, make_regression
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.svm import LinearSVC
@@ -189,3 +190,14 @@ def test_a_classifier_that_does_not_predict_its_most_probable_class_is_refused()
     old, new = LogisticRegression(C=0.001).fit(X, y), Cautious().fit(X, y)
     with pytest.raises(rc.InputError, match="most probable"):
         rc.gate(y, old, new, "log", X=X, require="accuracy >= incumbent")
+
+
+def test_a_tie_that_a_classifier_calls_positive_is_not_certified_as_negative():
+    forest = RandomForestClassifier(2, random_state=0).fit(TRAIN, NAMES[LABELS])
+    options = {"X": X, "positive": "fraud", "require": "fpr <= 0.9"}
+    with pytest.raises(rc.InputError, match="threshold"):
+        rc.gate(NAMES[Y], named(OLD), forest, "brier", **options)
+    matrices = named(OLD).predict_proba(X), forest.predict_proba(X)
+    decision = rc.gate(NAMES[Y], *matrices, "fpr", positive="fraud", classes=["fraud", "legit"])
+    assert decision.criteria[0].candidate == pytest.approx(np.mean(matrices[1][Y == 0, 0] > 0.5))
+    assert any("tie goes to 'legit'" in each for each in decision.assumptions)

@@ -164,7 +164,7 @@ def _refuse_own_threshold(
                 "Gate its predicted classes and its probabilities separately.",
                 "To serve the most probable class, give a function that returns the probabilities.",
             )
-    elif ((labels == 1) != (scores > 0.5))[scores != 0.5].any():
+    elif ((labels == 1) != (scores > 0.5)).any():
         raise InputError(
             f"{name} does not predict the positive class just where its probability exceeds 0.5.",
             "Give the `threshold` at which each model is served.",

@@ -84,7 +84,10 @@ def _classes(setup: Setup) -> Iterator[str]:
 def _declared(metric: Metric) -> Iterator[str]:
     setup, loss, needs = metric.setup, metric.loss, metric.needs
     if needs.labels != "never" and not setup.reading.predicts_labels:
-        yield "The most probable class is chosen, and a tie goes to the earlier one."
+        classes, plain = setup.reading.classes or (), setup.reading.plain
+        flipped = len(classes) == 2 and plain not in (None, classes)
+        tie = repr(classes[0]) if flipped else "the earlier one"
+        yield f"The most probable class is chosen, and a tie goes to {tie}."
     if isinstance(metric, RatioMetric) and setup.reading.predicts_labels and not needs.binary:
         yield (
             f"The population has these {setup.class_count:,} classes and no other. If it has "
