@@ -10,7 +10,7 @@ from scipy import stats
 import riskcert as rc
 from benchmarks._tasks import Real, Synthetic, Task, real_tasks
 from benchmarks.common import duration, print_table, rows, rows_needed, seconds
-from riskcert.steps.envelope import Envelope
+from riskcert.bands.envelope import Envelope
 from riskcert.steps.learner import Learner
 
 ALPHA = 0.05

@@ -1,6 +1,7 @@
 """Finite populations for the bands: a sample drawn with replacement has an exact true risk."""
 
 import numpy as np
+from scipy.special import huber, logsumexp
 
 import riskcert as rc
 
@@ -37,3 +38,43 @@ def steps_in(region, d, count, seed=1):
     steps = rng.normal(size=(count, region.dimension(d)))
     steps *= region.radius * shares / np.linalg.norm(steps, axis=1, keepdims=True)
     return steps if region.basis is None else steps @ region.basis.T
+
+
+def plain_loss(name, y, scores):
+    """Each row's loss from its definition, so that a true risk owes nothing to riskcert."""
+    if scores.ndim == 2:
+        return logsumexp(scores, axis=1) - scores[np.arange(len(y)), y]
+    kind, _, number = name.partition(":")
+    error, c = y - scores, float(number or 0)
+    return {
+        "hinge": lambda: (1 - y * scores).clip(0),
+        "squared_hinge": lambda: (1 - y * scores).clip(0) ** 2,
+        "log": lambda: np.logaddexp(0, -y * scores),
+        "zero_one": lambda: 1.0 * ((scores > 0) != (y > 0)),
+        "absolute": lambda: abs(error),
+        "pinball": lambda: np.maximum(c * error, (c - 1) * error),
+        "huber": lambda: huber(c, error),
+        "squared": lambda: error**2,
+        "poisson": lambda: np.exp(scores) - y * scores,
+    }[kind]()
+
+
+def true_changes(rows, steps):
+    """Each row's change in loss under each step: shape (steps, rows)."""
+    thetas = rows.theta + np.reshape(steps, (-1, *rows.theta.shape))
+    after = [plain_loss(rows.loss.name, rows.y, rows.X @ theta) for theta in thetas]
+    return np.array(after) - plain_loss(rows.loss.name, rows.y, rows.X @ rows.theta)
+
+
+def tight_population(kind, features):
+    """Every row has the greatest length, and nearly the steepest slope, with either sign."""
+    X = np.tile(np.vstack([np.eye(features), -np.eye(features)]), (2, 1))
+    first, theta, ends = np.arange(len(X)) < len(X) / 2, np.zeros(features), (-1, 1)
+    y = np.where(first, 1.0, -1.0)
+    if kind == "multiclass":
+        kind, y, theta = "log", 1 * first, np.zeros((features, 2))
+    elif kind == "poisson":
+        y, ends = y + 1, (0, 2)
+    elif kind in ("hinge", "squared_hinge", "log"):
+        y = first
+    return rc.LinearProblem(X, y, theta, kind, norm_bound=1, target_range=ends)

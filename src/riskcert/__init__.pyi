@@ -1,7 +1,7 @@
 from . import paper as paper
 from . import testing as testing
+from .bands.band import band as band
 from .bands.base import Band as Band
-from .bands.build import band as band
 from .bands.linear import LinearProblem as LinearProblem
 from .bands.regions import Ball as Ball
 from .bands.regions import Finite as Finite

@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from band_populations import KINDS, population, steps_in
+from band_populations import KINDS, population, steps_in, true_changes
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 
@@ -45,7 +45,7 @@ def test_the_estimate_is_exact_and_lies_between_the_limits(kind, shape):
     rows, region, steps = setting(shape, kind)
     band = rc.band(rows, region)
     lower, estimate, upper = curves(band, steps)
-    assert_allclose(estimate, rows.changes(steps).mean(axis=1), atol=1e-13)
+    assert_allclose(estimate, true_changes(rows, steps).mean(axis=1), atol=1e-13)
     assert (lower < estimate).all()
     assert (estimate < upper).all()
     assert_array_equal(curves(band, np.zeros(rows.d)), 0.0)
@@ -129,7 +129,7 @@ def test_one_side_is_tighter_than_two(shape):
     rows, region, steps = setting(shape)
     one, two = (sharp_band(rows, region, 0.05, side) for side in ("upper", "both"))
     ratios = (one.upper(steps) - one.estimate(steps)) / (two.upper(steps) - two.estimate(steps))
-    assert ratios.mean() < 0.99  # Each picks its clouds by a guess, so a single step may lose.
+    assert ratios.mean() < 0.99  # Each picks its posteriors by a guess, so a single step may lose.
     assert (one.lower(steps) < one.estimate(steps)).all()
 
 
@@ -200,7 +200,7 @@ def test_a_false_declaration_is_caught(shape):
 @EACH_METHOD
 @pytest.mark.parametrize(
     ("options", "words"),
-    [({}, "norm_bound.*guard"), ({"loss": "squared", "norm_bound": 9}, "target_range")],
+    [({}, "(?s)norm_bound.*guard"), ({"loss": "squared", "norm_bound": 9}, "target_range")],
 )
 def test_a_missing_bound_is_asked_for(shape, options, words):
     rows, region, _ = setting(shape)

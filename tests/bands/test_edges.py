@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from band_populations import true_changes
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -22,7 +23,7 @@ def test_the_exact_miss_rate_on_two_rows_of_full_length(k, narrowing, share, tar
     n, alpha, X = 150, 0.05, np.eye(1, k)[[0, 0]]
     rows = rc.LinearProblem(X, [target, 9.0], np.zeros(k), "absolute", norm_bound=1)
     steps = np.outer([-1, -0.2, -1e-6, 1e-6, 0.2, 0.21, 0.5, 1], X[0])
-    truth, law = rows.changes(steps) @ [share, 1 - share], stats.binom(n, share)
+    truth, law = true_changes(rows, steps) @ [share, 1 - share], stats.binom(n, share)
     counts, covered = np.arange(law.ppf(1e-3), law.isf(1e-3) + 1), np.zeros(2)
     narrowing /= 1 if target < 0 else 5  # The linear term alone has the least slack.
     for count in counts:

@@ -13,10 +13,9 @@ from coverage_checks import assert_caught, assert_covers
 from scipy import special, stats
 
 import riskcert as rc
-from riskcert.bands import curvature, planar, priors
-from riskcert.bands import posteriors as clouds
-from riskcert.bands.coordinates import Coordinates
-from riskcert.bands.crossings import Density, Lines
+from riskcert.bands import curvature, planar, posteriors, priors
+from riskcert.bands.coordinates import StepCoordinates
+from riskcert.bands.crossings import KinkDensity, KinkLines
 from riskcert.bounds import pac_bayes
 from riskcert.bounds.dirichlet import dirichlet_upper
 from riskcert.bounds.dirichlet_moments import Shape, dirichlet_radius
@@ -50,13 +49,13 @@ def test_the_closed_form_is_nearly_gaffkes_bound_on_a_large_sample():
 def test_the_histogram_never_misses_a_line():
     rng = np.random.default_rng(0)
     normals, distances = stats.uniform_direction(2).rvs(500, rng).T, rng.uniform(size=500) ** 6
-    lines = Lines(normals, distances * (distances > 1e-7), rng.uniform(size=500))
+    lines = KinkLines(normals, distances * (distances > 1e-7), rng.uniform(size=500))
     centres = stats.uniform_direction(2).rvs(400, rng) * rng.uniform(size=(400, 1)) ** 6
     radii = np.linalg.norm(centres, axis=1) * rng.uniform(size=400) ** 3
-    meeting, passed = Density(lines.histogram(lines.sectors())).around(centres, radii)
+    meeting, passed = KinkDensity(lines.histogram(lines.sectors())).around(centres, radii)
     beyond = centres @ normals - lines.distances
-    assert (meeting + 1e-9 >= (abs(beyond) <= radii[:, None]) @ lines.pulls).all()
-    assert (passed + 1e-9 >= (beyond >= -radii[:, None]) @ lines.pulls).all()
+    assert (meeting + 1e-9 >= (abs(beyond) <= radii[:, None]) @ lines.slopes).all()
+    assert (passed + 1e-9 >= (beyond >= -radii[:, None]) @ lines.slopes).all()
 
 
 def tangent_slopes(rows, at, moves):
@@ -135,50 +134,87 @@ def test_one_evaluation_bounds_gaffkes_bounds_at_the_corners(kind, monkeypatch):
 
 
 @pytest.mark.parametrize("width", [0.02, 0.4])
-@pytest.mark.parametrize("basis", [None, 3])
+@pytest.mark.parametrize(("basis", "grouped"), [(None, False), (3, False), (None, True)])
 @pytest.mark.parametrize("kind", KINDS)
-def test_the_moments_of_a_cloud_exceed_those_found_by_quadrature(kind, basis, width):
-    rows = population(kind, 3, size=16)
+def test_the_moments_under_a_posterior_exceed_those_found_by_quadrature(
+    kind, basis, grouped, width
+):
+    units = {"groups": np.arange(16) % 7, "sample_weight": np.linspace(0.2, 1, 16), "max_weight": 1}
+    rows = population(kind, 3, size=16, **(units if grouped else {}))
     region = rc.Ball(4.0, basis=basis and np.eye(rows.d, basis) + 0.2)
-    frame, step = Coordinates(rows, region), steps_in(region, rows.d, 1) / 4
+    coordinates, step = StepCoordinates(rows, region), steps_in(region, rows.d, 1) / 4
     variances = np.square(width * np.array([1.0, 0.5, 0.2]))
     most_curvature = curvature.curvature_bound(rows, rows.score_range(1.5))
-    ready = clouds.PosteriorChunk(rows, frame, np.eye(3), 4.0, most_curvature)
-    claimed = ready.totals(step, variances, variances)[..., 0] / rows.n
+    ready = posteriors.PosteriorChunk(rows, coordinates, np.eye(3), 4.0, most_curvature)
+    means = ready.totals(step, variances, two_sided=True) / rows.units
+    claimed = [np.ravel(posteriors.sample_moments(one)) for one in means]
 
     k = region.dimension(rows.d)
     draws = special.ndtri(
         stats.qmc.Sobol(2 * k, seed=0).random(2048 if curvature.kink_count(rows) else 128)
     ).reshape(-1, 2, k)
     draws = np.vstack([draws, -draws, draws * [[1], [-1]], draws * [[-1], [1]]])
-    draws = draws * np.repeat(np.sqrt(variances), frame.copies)
-    first, second = step + (draws if basis is None else draws @ frame.span.T).swapaxes(0, 1)
+    draws = draws * np.repeat(np.sqrt(variances), coordinates.copies)
+    first, second = step + (draws if basis is None else draws @ coordinates.span.T).swapaxes(0, 1)
     change, there, onward = rows.changes(first), rows.moves(first), rows.moves(second - first)
-    linear = np.array([tangent_slopes(rows, rows.scores, move) for move in there])
+    linear = np.array([rows.average(tangent_slopes(rows, rows.scores, move)) for move in there])
     tangent = change + [
-        tangent_slopes(rows, rows.scores + a, b) for a, b in zip(there, onward, strict=True)
+        rows.average(tangent_slopes(rows, rows.scores + a, b))
+        for a, b in zip(there, onward, strict=True)
     ]
     at_step = rows.changes(step).mean()
-    centres = [at_step, -tangent_slopes(rows, rows.scores, rows.moves(step)[0]).mean(), -at_step]
-    for values, centre, (mean, square, cube) in zip(
-        [change, -linear, -tangent], centres, claimed, strict=True
+    gradient = rows.average(tangent_slopes(rows, rows.scores, rows.moves(step)[0])).mean()
+    for values, centre, (mean, square, cube, fourth) in zip(
+        [change, -linear, -tangent], [at_step, -gradient, -at_step], claimed, strict=True
     ):
         assert values.mean() - centre <= 1.05 * (mean - centre) + 5e-5 * width**2
         assert np.mean(values**2) <= 1.02 * square
-        assert np.mean(values.clip(0) ** 3) <= 1.02 * cube
+        assert np.mean(values**3) <= cube + 0.01 * square**1.5
+        assert np.mean(values**4) <= 1.02 * fourth
 
 
-@pytest.mark.parametrize("tangent", [False, True])
-def test_the_kink_tables_hold_between_their_entries(tangent):
+def test_the_constants_of_the_curvature_are_norms_of_normal_variables():
+    def norms(moment):
+        return np.array([[moment(p) ** (1 / p)] for p in (1, 2, 4)])
+
+    half_square = norms(lambda p: stats.norm.moment(2 * p)) / 2
+    product = norms(lambda p: stats.halfnorm.moment(p)) ** 2
+    assert (half_square**posteriors._POWERS <= posteriors._BEND_OF_CHANGE).all()
+    assert ((half_square + product) ** posteriors._POWERS <= posteriors._BEND_OF_TANGENT).all()
+
+
+def test_the_kink_tables_hold_between_their_entries():
     z, step = np.linspace(-12, 12, 9601, retstep=True)
     u, weights = np.arange(0, 8, 0.0311)[:, None], stats.norm.pdf(z) * step
-    share, noise = (special.ndtr(-u[:, 0]), u - z) if tangent else (1.0, (z - u).clip(0))
-    mean, square, cube = (share * (part @ weights) for part in (noise, noise**2, abs(noise) ** 3))
-    index = np.minimum(u[:, 0] * clouds._PER_DEVIATION, clouds._LAST).astype(int)
-    shifts, spreads = (table[index] for table in clouds._kink_tables(tangent))
-    assert (mean <= shifts * 1.0001).all()
-    assert (square <= spreads**2).all()
-    assert (cube <= 1.6 * spreads**3).all()
+    entry = np.minimum(u[:, 0] * posteriors._PER_DEVIATION, posteriors._LAST).astype(int)
+    excess, shift, size = posteriors._kink_tables()[:, entry] * 1.0001
+    crossing = special.ndtr(-u[:, 0])
+    assert (u[:, 0] * crossing <= shift).all()
+    for row, power in enumerate([1, 2, 4]):
+        assert (
+            (z - u).clip(0) ** power @ weights <= posteriors._KINK_OF_CHANGE[row] * excess
+        ).all()
+        tangent = crossing * (abs(u - z) ** power @ weights)
+        assert (tangent <= posteriors._KINK_OF_TANGENT[row] * size).all()
+
+
+@pytest.mark.parametrize("value", [-30.0, -1.0, -0.1, 0.01, 0.3, 0.89, 0.9, 0.95, 4.0])
+def test_the_moments_bound_the_logarithm_of_a_units_wealth(value):
+    sample = pac_bayes.SampleMoments(*value ** np.arange(1.0, 5))
+    point, unclipped = pac_bayes.GaussianPosterior(0.0, 0.0, 1), pac_bayes.ClippingBound(0.0)
+    claimed = pac_bayes.smoothed_upper(1, sample, point, unclipped, 0.0, 1.0)
+    assert claimed >= -math.log1p(-min(value, pac_bayes.STAKE))
+
+
+def test_mixing_bets_gains_but_leaves_their_wealth_at_least_one():
+    rng = np.random.default_rng(0)
+    bets = np.geomspace(0.1, 10, 40)[:, None]
+    uppers = rng.normal(size=500) + rng.exponential(rng.choice([1e-3, 1, 100], 500), (40, 500))
+    mixed = pac_bayes.mixed_upper(50, uppers, bets)
+    wealth = np.exp(50 * bets * (mixed - uppers)).sum(axis=0)
+    assert (wealth >= 1).all()
+    assert (mixed <= uppers.min(axis=0) + 1e-9).all()
+    assert np.median(wealth) < 1.1
 
 
 @pytest.mark.parametrize("tilt", [0.6, 2.0])
@@ -193,12 +229,14 @@ def test_the_matrix_wealth_has_mean_at_most_the_dimension(tilt):
         assert stats.multinomial(12, shares).pmf(counts) @ np.exp(exponents).sum(axis=1) <= 2
 
 
-def test_the_costs_of_a_cloud_are_its_divergences_and_ladders_that_sum_to_one():
+def test_the_costs_of_a_posterior_are_its_divergences_and_shares_that_sum_to_one():
     rows = population("multiclass", 3)
     menu = rc.band(rows, rc.Ball(1.0))._priors
     assert np.exp(-menu.bet_costs).sum() == pytest.approx(1)
-    assert 0.99 < np.exp(-priors.rung_cost(np.arange(10_000.0), 6)).sum() < 1
-    single, double = (priors.Choice(np.array([2.0]), np.array([7]), t) for t in (False, True))
+    assert 0.99 < np.exp(-priors.index_cost(np.arange(10_000.0), 6)).sum() < 1
+    single, double = (
+        priors.PosteriorChoice(np.array([2.0]), np.array([7]), t) for t in (False, True)
+    )
     variances, length = np.tile(menu.variances(single)[0], 3), np.array([0.3])
 
     def divergence(squared_offset, prior):
@@ -208,20 +246,20 @@ def test_the_costs_of_a_cloud_are_its_divergences_and_ladders_that_sum_to_one():
 
     prior = 0.25**2
     assert menu.cost(length, single) == pytest.approx(
-        divergence(0.09, prior) + priors.rung_cost(2, 6)
+        divergence(0.09, prior) + priors.index_cost(2, 6)
     )
-    ladder = [
-        divergence(variances.sum(), prior * 2 ** (1 - j)) + priors.rung_cost(j, 3)
+    grid = [
+        divergence(variances.sum(), prior * 2 ** (1 - j)) + priors.index_cost(j, 3)
         for j in range(30)
     ]
     second = menu.cost(length, double) - menu.cost(length, single)
-    assert np.isclose(ladder, second).any()
+    assert np.isclose(grid, second).any()
 
 
 @pytest.mark.parametrize("freedom", [1, 4])
 @pytest.mark.parametrize("bet", [0.1, 0.6, 3.0])
 def test_what_clipping_removes_is_paid_for(freedom, bet):
-    chi, cloud = (
+    chi, posterior = (
         stats.chi(freedom),
         pac_bayes.GaussianPosterior(np.array(1.0), np.array(0.3), freedom),
     )
@@ -229,10 +267,10 @@ def test_what_clipping_removes_is_paid_for(freedom, bet):
     values = np.outer(1 + 0.3 * chi.ppf((np.arange(4000) + 0.5) / 4000), sizes)
     removed = (values - pac_bayes.STAKE / bet).clip(0).mean(axis=0) @ shares
     squares = np.square(values).mean(axis=0) * shares
-    cuts = [(1.0,), (0.3, 0.07), (0.0, 0.0, squares.sum()), (0.3, 0.0, squares[1])]
-    nothing = pac_bayes.Sample(*np.zeros(3))
-    for cut in itertools.starmap(pac_bayes.Cut, cuts):
-        assert pac_bayes.smoothed_upper(1, nothing, cloud, cut, 0.0, bet) >= removed
+    clippings = [(1.0,), (0.3, 0.07), (0.0, 0.0, squares.sum()), (0.3, 0.0, squares[1])]
+    nothing = pac_bayes.SampleMoments(*np.zeros(4))
+    for clipping in itertools.starmap(pac_bayes.ClippingBound, clippings):
+        assert pac_bayes.smoothed_upper(1, nothing, posterior, clipping, 0.0, bet) >= removed
 
 
 def test_second_moments_and_cuts_cover_rows_that_the_sample_may_lack():
@@ -240,10 +278,10 @@ def test_second_moments_and_cuts_cover_rows_that_the_sample_may_lack():
     rng, misses = np.random.default_rng(0), np.zeros(4)
     for counts in rng.multinomial(400, [0.01] * 8 + [0.92], 300)[:, :8]:
         moments = pac_bayes.SecondMoments.of(np.diag(counts / 400), 1, 1, 400, 0.1, 2.0)
-        cut = pac_bayes.sample_cut(1.0 * (np.arange(400) < counts[0]), 1.0, 400, 0.1)
-        least, beyond = np.diag(moments.matrix).min(), 0.01 * (1 - cut.at)
-        misses += [least < 0.01 or moments.trace < 0.08, cut.beyond < beyond, least < 0.03, 0]
-        misses[3] += cut.beyond / 5 < beyond
+        clipping = pac_bayes.sample_clipping(1.0 * (np.arange(400) < counts[0]), 1.0, 400, 0.1)
+        least, beyond = np.diag(moments.matrix).min(), 0.01 * (1 - clipping.at)
+        misses += [least < 0.01 or moments.trace < 0.08, clipping.beyond < beyond, least < 0.03, 0]
+        misses[3] += clipping.beyond / 5 < beyond
     for valid, narrowed in misses.reshape(2, 2).T:
         assert_covers(valid, 300, 0.1)
         assert_caught(narrowed, 300, 0.1)

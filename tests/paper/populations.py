@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from band_populations import plain_loss
 
 import riskcert as rc
 from riskcert.paper import ReluNetwork
@@ -59,12 +60,12 @@ def population(loss, model="linear", size=60, d=2, seed=0):
 
 
 def true_change(problem, steps):
-    """The change in risk on these rows, from the model's scores and the loss alone."""
+    """The change in risk on these rows, from the model's scores and the loss's definition."""
 
     def risk(theta):
         linear = isinstance(problem, rc.LinearProblem)
         scores = problem.X @ theta if linear else problem.predict(problem.X, theta)
-        return problem.loss.value(problem.y, scores).mean()
+        return plain_loss(problem.loss.name, problem.y, scores).mean()
 
     return np.array([risk(problem.theta + step) for step in steps]) - risk(problem.theta)
 

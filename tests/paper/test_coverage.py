@@ -1,6 +1,7 @@
 """Each guarantee holds on finite populations, and the same experiment exposes a narrowed one.
 
 A sample misses if the band fails at any of many steps, so it is judged where it errs most.
+The smoke tests meet bands so wide that only a band hundreds of times too narrow would fail them.
 """
 
 import itertools
@@ -51,7 +52,7 @@ def check(beyond, edges, narrowing):
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("kind", ["ball", "hull", "finite"])
-def test_every_method_covers_every_loss_on_every_region(loss, method, kind):
+def test_smoke_every_method_covers_every_loss_on_every_region(loss, method, kind):
     coarse = {"resolution": 0.3} if method == "rademacher" and kind != "finite" else {}
     beyond, edges = errors(population(loss), kind, 20, method=method, **coarse)
     check(beyond, edges, 0.05 if method == "bernstein" and kind == "finite" else 0.002)
@@ -79,9 +80,29 @@ def test_coverage_where_there_is_least_slack(kind, options, narrowing):
     check(*errors(coin(), kind, trials, n=2000, **options), narrowing)
 
 
+@pytest.mark.parametrize("kind", ["ball", "hull"])
+@pytest.mark.parametrize(
+    ("method", "narrowing"),
+    [("bernstein", 0.13), ("rademacher", 0.06), ("local_rademacher", 0.045)],
+)
+def test_continuous_bands_on_fair_coins(method, narrowing, kind):
+    """Rows are ±1 and no step crosses a kink, so the true change is always zero."""
+    rng, steps, used = np.random.default_rng(0), np.array([[-0.5], [0.5]]), []
+    region = rc.Ball(0.5) if kind == "ball" else rc.Hull(steps)
+    for _ in range(40):
+        X = rng.choice([-1.0, 1.0], (10_000, 1))
+        problem = rc.LinearProblem(X, np.ones(len(X)), [0.0], "hinge", norm_bound=1)
+        band = paper_band(problem, region, ALPHA, method, draws=1, resolution=0.3)
+        estimate = band.estimate(steps)
+        edge = np.where(estimate < 0, band.upper(steps), band.lower(steps))
+        used.append(np.max(estimate / (estimate - edge)))
+    assert_covers(np.greater(used, 1).sum(), 40, ALPHA)
+    assert_caught(np.greater(used, narrowing).sum(), 40, ALPHA)
+
+
 @pytest.mark.parametrize("loss", ["hinge", "log", "huber:0.5"])
 @pytest.mark.parametrize("method", METHODS)
-def test_the_network_is_covered(loss, method):
+def test_smoke_the_network_is_covered(loss, method):
     beyond, edges = errors(
         population(loss, "relu"), "hull", 40, method=method, order=2, resolution=0.8
     )
@@ -106,7 +127,7 @@ def test_each_component_covers_its_own_term(loss, method):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("kind", ["ball", "hull", "finite"])
-def test_expected_valid_bands_hold_in_mean(method, kind):
+def test_smoke_expected_valid_bands_hold_in_mean(method, kind):
     coarse = {} if kind == "finite" else {"resolution": 0.3}
     beyond, edges = errors(
         population("huber:0.5"), kind, 40, method=method, expected=True, **coarse
@@ -185,7 +206,7 @@ def test_truncation_covers_a_mean_that_hides_in_rare_rows():
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("loss", ["squared", "huber:0.5"])
-def test_truncated_bands_cover_heavy_tails_with_no_declared_range(method, loss):
+def test_smoke_truncated_bands_cover_heavy_tails_with_no_declared_range(method, loss):
     rng = np.random.default_rng(1)
     X, y = rng.standard_t(2.5, (3000, 2)), rng.standard_t(2.5, 3000)
     people = Population(X, y, lambda X, y: rc.LinearProblem(X, y, [0.5, 0], loss))

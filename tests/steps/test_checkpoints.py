@@ -39,7 +39,7 @@ def test_patience_outlasts_a_poor_start_and_the_best_estimate_wins(kind):
     hasty = rc.safe_stop(*arguments, against="incumbent", **OPTIONS)
     assert (hasty.released, hasty.best, hasty.tested) == (False, None, 1)
     assert hasty.lower > 0
-    assert str(hasty).startswith("Retain")
+    assert str(hasty).startswith("RETAIN")
     patient = rc.safe_stop(*arguments, against="incumbent", patience=1, **OPTIONS)
     assert (patient.best, patient.passed, patient.tested) == ("c", tuple("bcd"), 5)
 

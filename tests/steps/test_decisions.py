@@ -82,7 +82,7 @@ def test_every_decision_is_plain_data_with_every_output(kind, tmp_path):
     assert [(main.met, main.change, main.upper) for main in decision.criteria] == [expected]
     saved = json.loads(json.dumps(decision.to_dict()))
     assert (saved["released"], saved["seed"]) == (decision.released, decision.seed)
-    word = "Release" if decision.released else "Retain"
+    word = "RELEASE" if decision.released else "RETAIN"
     assert str(decision).startswith(word)
     assert rc.to_markdown(decision).startswith(f"### {word}")
     rc.save_report(decision, tmp_path / "report.html")

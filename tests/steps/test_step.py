@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 import riskcert as rc
-from riskcert.steps.envelope import Envelope
+from riskcert.bands.envelope import Envelope
 from riskcert.steps.problem import StepProblem
 
 BALL = rc.Ball(3.0)
@@ -162,7 +162,7 @@ def test_a_few_rows_retain(stale, decide, guard, n, name):
     decision = decide(rows.draw(n), REGIONS[name], guard=guard)
     assert not any([decision.released, decision.step.any(), decision.requires_apply])
     assert np.array_equal(decision.apply(rows.X), rows.X @ rows.theta)
-    assert str(decision).startswith("Retain")
+    assert str(decision).startswith("RETAIN")
 
 
 @pytest.mark.parametrize("guard", [False, True])

@@ -9,8 +9,8 @@ from coverage_checks import assert_caught, assert_covers
 from torch import nn
 from torch.utils.data import DataLoader, RandomSampler, TensorDataset
 
+from riskcert.bands.shuffle import Shuffle
 from riskcert.metrics import mean_evidence
-from riskcert.steps.shuffle import Shuffle
 from riskcert.torch import certify_merge, holdout
 from riskcert.torch.evaluator import HoldoutPart
 

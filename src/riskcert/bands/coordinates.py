@@ -8,11 +8,11 @@ from riskcert.bands.regions import Region
 from riskcert.core.types import Floats
 
 
-class Coordinates:
-    """A step has `copies` sets of `size` coordinates, and a row has `blocks` lines of features.
+class StepCoordinates:
+    """A step has `copies` sets of `size` coordinates, and a row has `blocks` feature vectors.
 
     Both counts are 1 for a single score. A multiclass step in the whole space has one set per
-    class, all acting on the same line; in a subspace it has one set, acting on a line per class.
+    class, all acting on the same vector; in a subspace it has one set, and a vector per class.
     """
 
     def __init__(self, problem: LinearProblem, region: Region) -> None:
@@ -21,22 +21,22 @@ class Coordinates:
         self.size = len(problem.theta) if self.span is None else self.span.shape[1]
         self.copies, self.blocks = (self.classes, 1) if self.span is None else (1, self.classes)
 
-    def coordinates(self, steps: Floats) -> Floats:
+    def of_steps(self, steps: Floats) -> Floats:
         """Shape (m, copies, size)."""
         if self.span is not None:
             return (steps @ self.span)[:, None]
         return steps.reshape(len(steps), self.size, self.copies).transpose(0, 2, 1)
 
-    def lines(self, part: LinearProblem) -> Matrix:
+    def features(self, part: LinearProblem) -> Matrix:
         """Shape (rows × blocks, size)."""
         return part.X if self.span is None else part.moves(self.span.T).reshape(self.size, -1).T
 
     def by_row(self, values: Floats) -> Floats:
-        """Values per line (first axis), summed over the lines of each row."""
+        """Values per feature vector (first axis), summed over those of each row."""
         if self.blocks == 1:
             return values
         return values.reshape(-1, self.blocks, *values.shape[1:]).sum(axis=1)
 
-    def row_lengths(self, lines: Matrix) -> Floats:
+    def row_lengths(self, features: Matrix) -> Floats:
         """At least how far a step of unit length can move each row's scores."""
-        return np.sqrt(self.by_row(squared_norms(lines)))
+        return np.sqrt(self.by_row(squared_norms(features)))

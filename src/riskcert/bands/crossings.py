@@ -14,30 +14,30 @@ _ROWS_PER_BIN = 1500
 _STEPS_AT_ONCE = 24
 
 
-class Lines(NamedTuple):
+class KinkLines(NamedTuple):
     """The lines {v: normal·v = distance}, with lengths in units of the region's radius.
 
-    Beyond its line, a kink adds `pull`·(normal·v − distance) to the change in loss of its unit.
+    Beyond its line, a kink adds slope·(normal·v − distance) to its unit's change in loss.
     """
 
     normals: Floats
     """Shape (2, lines)."""
     distances: Floats
-    pulls: Floats
+    slopes: Floats
 
     def sectors(self) -> NDArray[np.int16]:
         turns = np.arctan2(self.normals[1], self.normals[0]) * (_SECTORS / math.tau)
         return np.minimum((turns + _SECTORS / 2).astype(np.int16), _SECTORS - 1)
 
     def histogram(self, sectors: NDArray[np.int16]) -> Floats:
-        """The total pull by sector and ring. Histograms of chunks add."""
+        """The total slope by sector and ring. Histograms of chunks add."""
         cells = sectors * np.intp(_RINGS) + _ring(self.distances)
-        totals = np.asarray(np.bincount(cells, self.pulls, _SECTORS * _RINGS), dtype=float)
+        totals = np.asarray(np.bincount(cells, self.slopes, _SECTORS * _RINGS), dtype=float)
         return totals.reshape(_SECTORS, _RINGS)
 
 
-class Density:
-    """Upper bounds on the total pull of the lines near a point, from their histogram."""
+class KinkDensity:
+    """Upper bounds on the total slope of the lines near a point, from their histogram."""
 
     def __init__(self, histogram: Floats) -> None:
         histogram = np.broadcast_to(histogram, (_SECTORS, _RINGS))
@@ -59,11 +59,11 @@ class Density:
 class Crossings:
     """The remainder δ − J of a loss made of two straight pieces, without visiting most rows.
 
-    It is zero unless the step lies beyond the row's line. Lines are binned by direction and
+    It is zero unless the step lies beyond the row's line. KinkLines are binned by direction and
     distance, and a bin meets only the steps that can lie beyond one of its lines.
     """
 
-    def __init__(self, lines: Lines, sectors: NDArray[np.int16]) -> None:
+    def __init__(self, lines: KinkLines, sectors: NDArray[np.int16]) -> None:
         count = min(math.isqrt(len(sectors) // _ROWS_PER_BIN) + 1, _SECTORS)
         key = sectors * count // _SECTORS * (count + 1) + (lines.distances * count).astype(np.int16)
         order = np.argsort(key, kind="stable")
@@ -74,7 +74,7 @@ class Crossings:
         self._edges = np.append(starts, len(key))
         self._low = np.minimum.reduceat(self._rows, starts, axis=1)
         self._high = np.maximum.reduceat(self._rows, starts, axis=1)
-        self._rows *= lines.pulls.take(order)
+        self._rows *= lines.slopes.take(order)
 
     def power_sums(self, points: Floats) -> Floats:
         """The sums of the remainder, its square and its cube at each of m points: shape (3, m)."""

@@ -37,7 +37,8 @@ def curvature_bound(problem: LinearProblem, scores: Interval) -> float:
     if not math.isfinite(most):
         raise AssumptionError(
             f"The loss {problem.loss.name!r} has unbounded curvature for scores in {scores}, so no "
-            "band covers a continuous region. List the steps with Finite(steps)."
+            "band covers a continuous region.",
+            "List the steps with Finite(steps).",
         )
     return most
 
@@ -60,17 +61,17 @@ def slope_swing(problem: LinearProblem, radius: float) -> float:
     return min(swing, 2 * problem.slope_bound(radius))
 
 
-def steepest_slopes(part: LinearProblem, reach: Floats) -> Floats:
-    """The largest size of each row's slope while its score moves by at most `reach`."""
+def steepest_slopes(part: LinearProblem, most: Floats) -> Floats:
+    """The largest size of each row's slope while its score moves by at most `most`."""
     if part.theta.ndim == 2:
         return np.full(part.n, part.loss.lipschitz)
-    low, high = (part.loss.derivative(part.y, part.scores + move, 1) for move in (-reach, reach))
+    low, high = (part.loss.derivative(part.y, part.scores + move, 1) for move in (-most, most))
     return np.maximum(np.abs(low), np.abs(high))
 
 
-def slope_sizes(part: LinearProblem, moves: Floats) -> Floats:
-    """The size of each row's slope after each of m changes in scores: shape (m, rows)."""
+def squared_slopes(part: LinearProblem, moves: Floats) -> Floats:
+    """The squared size of each row's slope after each of m changes in scores: shape (m, rows)."""
     if part.theta.ndim == 1:
-        return np.abs(part.loss.derivative(part.y, part.scores + moves, 1))
+        return np.square(part.loss.derivative(part.y, part.scores + moves, 1), dtype=float)
     slopes = np.array([part.loss.derivative(part.y, part.scores + move, 1) for move in moves])
-    return np.sqrt(np.einsum("mic,mic->mi", slopes, slopes))
+    return np.einsum("mic,mic->mi", slopes, slopes)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from riskcert.core.arguments import check_positive
 from riskcert.core.errors import AssumptionError, InputError
 from riskcert.core.types import Bools, Floats, Interval, Ints
-from riskcert.data.frames import column_names
+from riskcert.data.frames import by_name, column_names
 from riskcert.data.labels import (
     FILL_IN,
     coded,
@@ -43,6 +43,17 @@ def matrix(X: Any) -> Matrix:
         raise InputError(
             f"X must have shape (rows, features) with at least one of each, not {features.shape}.",
             "For a single feature, pass X.reshape(-1, 1).",
+        )
+    return features
+
+
+def features_for(X: Any, names: tuple[str, ...] | None, theta: Floats) -> Matrix:
+    """New rows for a model with these coefficients. Named columns are matched by name."""
+    features = matrix(by_name(X, names, "X"))
+    if features.shape[1] != len(theta):
+        raise InputError(
+            f"X has {features.shape[1]} features but the model has {len(theta)}.",
+            "Pass the columns that were certified.",
         )
     return features
 
@@ -201,7 +212,7 @@ def checked_scores(X: Matrix, theta: Floats, norm_bound: float | None, chunk: in
             lengths,
             f"X is longer than norm_bound={norm_bound:g}",
             "Declare a length that no row of the population can exceed (a column of ones counts), "
-            "clip the rows in the model itself, or use safe_step(..., guard=True).",
+            "clip the rows in the model itself, or leave it out and pass guard=True.",
             AssumptionError,
         )
     return scores

@@ -235,7 +235,7 @@ class LinearProblem:
                 "length.",
                 "Declare LinearProblem(..., norm_bound=B), where B comes from how the features "
                 "are built (clipping or normalising rows gives one) and not from this sample.",
-                "Use safe_step(..., guard=True), which needs no bound.",
+                "Pass guard=True to band or safe_step, which then needs no bound.",
             )
         return self.norm_bound * (1 + inputs.NORM_SLACK)
 
@@ -254,7 +254,7 @@ class LinearProblem:
             return slope
         if self.target_range.finite or self.loss.target == "sign":
             raise InputError(
-                f"Scores may reach {scores.high:g}, where the {self.loss.name} loss overflows.",
+                f"The {self.loss.name} loss overflows at scores of size {scores.magnitude:g}.",
                 "Rescale the features.",
                 "Choose a smaller region.",
             )

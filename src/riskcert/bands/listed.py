@@ -26,21 +26,21 @@ class ListedBand(SharpBand):
         self._listed = np.unique(np.vstack([region.vertices, np.zeros(problem.d)]), axis=0)
         self._tree = KDTree(self._listed)
         self._each = self.level / ((len(self._listed) - 1) * (1 + self.two_sided))
-        self._width, self._reach = problem.loss.bounds(REAL_LINE).width, None
+        self._width, self._lipschitz = problem.loss.bounds(REAL_LINE).width, None
         if math.isinf(self._width) or (problem.continuous and problem.norm_bound is not None):
-            self._reach = problem.declared_norm_bound() * problem.slope_bound(self.radius)
+            self._lipschitz = problem.declared_norm_bound() * problem.slope_bound(self.radius)
 
     def _most(self, steps: Floats) -> Floats:
-        if self._reach is None:
+        if self._lipschitz is None:
             return np.where(steps.any(axis=1), self._width, 0.0)
-        return np.minimum(self._reach * lengths(steps), self._width)
+        return np.minimum(self._lipschitz * lengths(steps), self._width)
 
     def _snapped(self, steps: Floats) -> tuple[Floats, Floats]:
         """A step that differs from a listed one by rounding stands for that one."""
         distance, index = self._tree.query(steps, p=math.inf)  # Squares could underflow.
         nearest = self._listed[index]
         slack = self._most(steps - nearest)
-        if self._reach is None:
+        if self._lipschitz is None:
             slack[distance <= 2 * TOLERANCE * lengths(steps)] = 0.0
         return nearest, slack
 

@@ -1,11 +1,12 @@
 """Which steps of a band to draw."""
 
+from typing import Protocol
+
 import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from riskcert.bands.base import Band
-from riskcert.bands.regions import Finite, Hull
+from riskcert.bands.regions import Finite, Hull, Region
 from riskcert.core.errors import InputError
 from riskcert.core.types import Floats
 from riskcert.report.plots.band import draw_curve, draw_map
@@ -14,7 +15,21 @@ from riskcert.report.plots.intervals import Whisker, draw_gate
 _CURVE_POINTS, _MAP_POINTS = 161, 71
 
 
-def picture(band: Band, direction: ArrayLike | None) -> Figure:
+class Drawable(Protocol):
+    """What a picture needs of a band."""
+
+    region: Region
+    d: int
+    alpha: float
+
+    def lower(self, steps: ArrayLike) -> Floats: ...
+
+    def upper(self, steps: ArrayLike) -> Floats: ...
+
+    def _estimate(self, steps: Floats) -> Floats: ...
+
+
+def picture(band: Drawable, direction: ArrayLike | None) -> Figure:
     region = band.region
     title = f"Change in risk over {region!r}, at {100 * (1 - band.alpha):g}% confidence"
     if direction is None and isinstance(region, Finite):
@@ -27,7 +42,7 @@ def picture(band: Band, direction: ArrayLike | None) -> Figure:
     unit = _steepest_descent(band) if direction is None else np.asarray(direction, float).ravel()
     if unit.shape != (band.d,) or not 0 < np.linalg.norm(unit) < np.inf:
         raise InputError(
-            f"direction must be {band.d} finite numbers, not all 0, not {direction!r}."
+            f"`direction` must be {band.d} finite numbers, not all 0, not {direction!r}."
         )
     unit = unit / np.linalg.norm(unit)
     lengths = np.linspace(-region.radius, region.radius, _CURVE_POINTS)
@@ -35,11 +50,13 @@ def picture(band: Band, direction: ArrayLike | None) -> Figure:
         lengths = np.union1d(lengths, region.vertices @ unit)
     lengths = lengths[region.contains(np.outer(lengths, unit))]
     if len(lengths) < 2:
-        raise InputError(f"That direction leaves {region!r} at once. Choose one that lies in it.")
+        raise InputError(
+            f"That direction leaves {region!r} at once.", "Choose one that lies in it."
+        )
     return draw_curve(title, lengths, _bounds(band, np.outer(lengths, unit)))
 
 
-def _map(band: Band, title: str) -> Figure:
+def _map(band: Drawable, title: str) -> Figure:
     region, span = band.region, band.region.span(band.d)
     names = ("step along the first axis of the region", "step along its second axis")
     if span is None or band.d == 2:
@@ -56,7 +73,7 @@ def _map(band: Band, title: str) -> Figure:
     return draw_map(title, names, x, y, bounds.reshape(3, *x.shape))
 
 
-def _steepest_descent(band: Band) -> Floats:
+def _steepest_descent(band: Drawable) -> Floats:
     """Toward a hull's best vertex, or against the sample's gradient."""
     region, span = band.region, band.region.span(band.d)
     if isinstance(region, Hull):
@@ -67,5 +84,5 @@ def _steepest_descent(band: Band) -> Floats:
     return -slopes @ axes if slopes.any() else axes[0]
 
 
-def _bounds(band: Band, steps: Floats) -> Floats:
-    return np.array([band.lower(steps), band.estimate(steps), band.upper(steps)])
+def _bounds(band: Drawable, steps: Floats) -> Floats:
+    return np.array([band.lower(steps), band._estimate(steps), band.upper(steps)])

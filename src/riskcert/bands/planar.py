@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from riskcert.bands import curvature
-from riskcert.bands.crossings import Crossings, Density, Lines, positive_power_sums
+from riskcert.bands.crossings import Crossings, KinkDensity, KinkLines, positive_power_sums
 from riskcert.bands.linear import LinearProblem
 from riskcert.bands.polygon import EXACT_UP_TO, Polygons, Vectors
 from riskcert.bands.regions import Region
-from riskcert.bands.sharp import ConvexBand, Side, Totals, lengths, rung_cost
+from riskcert.bands.sharp import ConvexBand, Side, Totals, index_cost, lengths
 from riskcert.bounds.dirichlet_moments import Shape, dirichlet_radius
 from riskcert.core.types import Floats
 from riskcert.data.parallel import ordered_map
@@ -36,8 +36,8 @@ class _PlanarSums(NamedTuple):
     longest_row: float
     squared_rows: float
     histogram: Floats
-    kept: list[tuple[Lines, NDArray[np.int16]]]
-    """The kinks within reach and their sectors, if they alone make up the remainder."""
+    kept: list[tuple[KinkLines, NDArray[np.int16]]]
+    """The kinks that a step can cross, and their sectors, if they alone make up the remainder."""
 
     def merged(self, other: "_PlanarSums") -> "_PlanarSums":
         return _PlanarSums(
@@ -55,7 +55,7 @@ class PlanarBand(ConvexBand):
         self._k, span = region.dimension(problem.d), region.span(problem.d)
         self._plane = np.zeros((problem.d, 2))
         self._plane[:, : self._k] = np.eye(problem.d) if span is None else span
-        self._norm_bound, self._tiny = problem.declared_norm_bound(), 2.0**-40 * self.reach
+        self._norm_bound, self._tiny = problem.declared_norm_bound(), 2.0**-40 * self.lipschitz
         self._gradient_bound = self._norm_bound * problem.slope_bound(0.0)
         self._swing = curvature.slope_swing(problem, self.radius)
         self._most_curvature = curvature.curvature_bound(problem, problem.score_range(self.radius))
@@ -72,12 +72,12 @@ class PlanarBand(ConvexBand):
             on_axis=self._k == 1,
         )
         self._longest_row = min(summary.longest_row, self._norm_bound)
-        self._density = Density(summary.histogram / (problem.units * self.radius))
+        self._density = KinkDensity(summary.histogram / (problem.units * self.radius))
         seen = curvature.curvature_bound(problem, self._scores_seen(self._longest_row))
         self._bending = seen * summary.squared_rows / problem.units
         if self._two_pieces:
             lines, sectors = zip(*summary.kept, strict=True)
-            joined = Lines(*(np.hstack(parts) for parts in zip(*lines, strict=True)))
+            joined = KinkLines(*(np.hstack(parts) for parts in zip(*lines, strict=True)))
             self._crossings = Crossings(joined, np.hstack(sectors))
 
     def _linear_parts(self, part: LinearProblem) -> tuple[Floats, Floats, Floats]:
@@ -94,14 +94,16 @@ class PlanarBand(ConvexBand):
         self._check_smooth(part, length)
         histogram, kept = np.zeros(()), []
         for position in part.loss.kinks(part.y).T:
-            gap, reach = np.abs(position - part.scores), self.radius * length
-            rows = np.flatnonzero(gap < reach)
+            gap, most_move = np.abs(position - part.scores), self.radius * length
+            rows = np.flatnonzero(gap < most_move)
             jumps = curvature.jumps(part.loss, part.y[rows], position[rows], slope[rows]).ravel()
             real = np.flatnonzero(jumps)
             ahead, rows = 2.0 * (real >= len(rows)) - 1, np.tile(rows, 2).take(real)
-            reach = reach[rows]
+            most_move = most_move[rows]
             normals = moves.take(rows, axis=1) * (ahead / length[rows])
-            lines = Lines(normals, gap[rows] / reach, jumps.take(real) * reach * shares[rows])
+            lines = KinkLines(
+                normals, gap[rows] / most_move, jumps.take(real) * most_move * shares[rows]
+            )
             sectors = lines.sectors()
             histogram = histogram + lines.histogram(sectors)
             kept += [(lines, sectors)] * self._two_pieces
@@ -139,7 +141,7 @@ class PlanarBand(ConvexBand):
         octave = np.maximum(np.floor(np.log2(self.radius / length)), 0.0)
         cells = np.ceil(_FINENESS * n**0.25)
         level = self.spending["remainder"] / (1 + self.two_sided) * _GRID_SHARES
-        cost = k * np.log(2 * cells + 3) - np.log(level) + rung_cost(octave, 4.0)
+        cost = k * np.log(2 * cells + 3) - np.log(level) + index_cost(octave, 4.0)
 
         side = self.radius * 2.0**-octave / cells
         centres = (np.floor(points / side[..., None]) + 0.5) * side[..., None]

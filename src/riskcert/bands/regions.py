@@ -59,13 +59,36 @@ class Region(ABC):
             raise InputError(
                 f"{outside.size} of {len(matrix)} steps lie outside the region {self!r} (first: "
                 f"step {outside[0]}, of length {np.linalg.norm(matrix[outside[0]]):g}), where the "
-                "band says nothing. Choose a larger region before looking at the sample."
+                "band says nothing.",
+                "Choose a larger region before looking at the sample.",
             )
         return matrix
 
 
+def check_region(region: object) -> None:
+    if not isinstance(region, Region):
+        raise InputError(f"The region must be a Ball, Hull or Finite, not {region!r}.")
+
+
 class Ball(Region):
-    """Steps no longer than `radius`, within the span of the columns of `basis` if one is given."""
+    """The steps up to a given length, in all directions or in a few.
+
+    Parameters
+    ----------
+    radius : float
+        The greatest Euclidean length of a step.
+    basis : array of shape (coefficients, directions), optional
+        Steps must lie in the span of its columns. Fewer directions need fewer rows.
+    feasible : callable, optional
+        Narrows the region. It maps steps of shape (m, coefficients) to m booleans.
+
+    Examples
+    --------
+    >>> import numpy as np, riskcert as rc
+    >>> first_only = rc.Ball(0.5, basis=[[1.0], [0.0]])
+    >>> first_only.contains(np.array([[0.4, 0.0], [0.6, 0.0], [0.0, 0.1]]))
+    array([ True, False, False])
+    """
 
     def __init__(
         self, radius: float, basis: ArrayLike | None = None, *, feasible: Feasible | None = None
@@ -81,8 +104,8 @@ class Ball(Region):
     def span(self, d: int) -> Floats | None:
         if self.basis is not None and len(self.basis) != d:
             raise InputError(
-                f"The basis has {len(self.basis)} rows but the model has {d} coefficients. "
-                f"Give it shape ({d}, k), one direction per column."
+                f"The basis has {len(self.basis)} rows but the model has {d} coefficients.",
+                f"Give it shape ({d}, k), one direction per column.",
             )
         return self.basis
 
@@ -109,7 +132,8 @@ class _Listed(Region):
         if self.vertices.shape[1] != d:
             raise InputError(
                 f"The region's steps have {self.vertices.shape[1]} entries but the model has {d} "
-                f"coefficients. Give them shape (m, {d}), one step per row."
+                "coefficients.",
+                f"Give them shape (m, {d}), one step per row.",
             )
         return self._span
 
@@ -118,7 +142,21 @@ class _Listed(Region):
 
 
 class Finite(_Listed):
-    """The listed steps and the null step."""
+    """A list of steps, and the null step. It suits any loss, such as `zero_one`.
+
+    Parameters
+    ----------
+    vertices : array of shape (steps, coefficients)
+        One step in each row, chosen without the rows that will certify them.
+    feasible : callable, optional
+        Narrows the region. It maps steps of shape (m, coefficients) to m booleans.
+
+    Examples
+    --------
+    >>> import numpy as np, riskcert as rc
+    >>> rc.Finite([[1, 0], [0, 1]]).contains(np.array([[1.0, 0.0], [0.5, 0.5]]))
+    array([ True, False])
+    """
 
     def _holds(self, steps: Floats) -> Bools:
         from scipy.spatial import KDTree
@@ -128,7 +166,21 @@ class Finite(_Listed):
 
 
 class Hull(_Listed):
-    """The convex hull of the listed steps and the null step."""
+    """Every weighted average of some steps and the null step: their convex hull.
+
+    Parameters
+    ----------
+    vertices : array of shape (steps, coefficients)
+        One step in each row, chosen without the rows that will certify them.
+    feasible : callable, optional
+        Narrows the region. It maps steps of shape (m, coefficients) to m booleans.
+
+    Examples
+    --------
+    >>> import numpy as np, riskcert as rc
+    >>> rc.Hull([[1, 0], [0, 1]]).contains(np.array([[0.5, 0.3], [0.8, 0.8]]))
+    array([ True, False])
+    """
 
     def _holds(self, steps: Floats) -> Bools:
         from scipy.optimize import nnls
@@ -154,5 +206,5 @@ def _finite(values: ArrayLike, name: str) -> Floats:
 def _orthonormal(columns: Floats) -> Floats:
     vectors, sizes, _ = np.linalg.svd(columns, full_matrices=False)
     if sizes[0] == 0:
-        raise InputError("The region holds only the null step. Give it a non-zero direction.")
+        raise InputError("The region holds only the null step.", "Give it a non-zero direction.")
     return vectors[:, sizes > sizes[0] * 1e-12]

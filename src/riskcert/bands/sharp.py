@@ -27,7 +27,7 @@ Totals = Callable[[slice], Floats]
 _WEIGHT_SHARE = 0.04
 _BLOCK_VALUES = 1 << 16
 _EXTREME = 1e30
-_NEGLIGIBLE = 1e-60
+NEGLIGIBLE = 1e-60
 """A step that cannot change a loss by more keeps its trivial bounds, lest its moments underflow."""
 
 
@@ -141,7 +141,7 @@ class SharpBand(Band):
             inside, slack = self._snapped(steps)
             most = self._most(steps)
             limits = np.array([-most, most])
-            real = np.flatnonzero(self._most(inside) > _NEGLIGIBLE)
+            real = np.flatnonzero(self._most(inside) > NEGLIGIBLE)
             for start in range(0, len(real), self._STEPS_AT_ONCE):
                 some = real[start : start + self._STEPS_AT_ONCE]
                 found = np.array(self._bound(inside[some], query.moments[:, some]))
@@ -158,7 +158,8 @@ class SharpBand(Band):
             raise AssumptionError(
                 f"The loss {self.problem.loss.name!r} shows a {what} of {np.abs(seen).max():g} on "
                 "this sample, more than its `lipschitz`, `bounds`, `derivative_range` and `kinks` "
-                "allow. Correct those declarations: the guarantee rests on them."
+                "allow.",
+                "Correct those declarations: the guarantee rests on them.",
             )
 
     @functools.cached_property
@@ -168,7 +169,7 @@ class SharpBand(Band):
         losses = np.abs(problem.loss.value(problem.y, problem.scores)).mean()
         if problem.norm_bound is None or not problem.continuous:
             return 2.0**-46 * float(losses)
-        scores = 1 + problem.score_range(0.0).high
+        scores = 1 + problem.score_range(0.0).magnitude
         return 2.0**-46 * float(losses + problem.slope_bound(0.0) * scores)
 
 
@@ -176,19 +177,21 @@ class ConvexBand(SharpBand):
     """A band over a continuous region, which it covers by the ball of its radius in its span."""
 
     @functools.cached_property
-    def reach(self) -> float:
+    def lipschitz(self) -> float:
         """The most that a step of unit length can change the loss of any row."""
         length, slope = self.problem.declared_norm_bound(), self.problem.slope_bound(self.radius)
         if not all(1 / _EXTREME < size < _EXTREME for size in (length, slope, self.radius)):
             raise InputError(
                 f"`norm_bound` ({length:g}), the loss's steepest slope ({slope:g}) and the radius "
                 f"({self.radius:g}) must lie between {1 / _EXTREME:g} and {_EXTREME:g}, or moments "
-                "overflow. Rescale the features, or choose a smaller region."
+                "overflow.",
+                "Rescale the features.",
+                "Choose a smaller region.",
             )
         return length * slope
 
     def _most(self, steps: Floats) -> Floats:
-        return self.reach * lengths(steps)
+        return self.lipschitz * lengths(steps)
 
     def _check_smooth(self, part: LinearProblem, row_lengths: Floats) -> None:
         """A loss that declares no kinks may have forgotten one, and would get too narrow a band."""
@@ -210,6 +213,6 @@ def lengths(steps: Floats) -> Floats:
     return np.hypot.reduce(np.abs(steps), axis=1)
 
 
-def rung_cost(rung: Floats, typical: float) -> Floats:
-    """−log of a weight on the rungs 0, 1, 2, ..., with half of the total below `typical`."""
-    return np.log((rung + typical) * (rung + typical + 1)) - math.log(typical)
+def index_cost(index: Floats, typical: float) -> Floats:
+    """−log of a weight on the indices 0, 1, 2, ..., with half of the total below `typical`."""
+    return np.log((index + typical) * (index + typical + 1)) - math.log(typical)

@@ -1,8 +1,8 @@
-"""The band in three or more dimensions: PAC-Bayes bounds on Gaussian clouds around each step.
+"""The band in three or more dimensions: PAC-Bayes bounds with a Gaussian posterior at each step.
 
-By convexity the change at a step is at most its average over a cloud, and at least the average of
-the tangent planes there. A cloud is narrow where the features are large, so neither their scales
-nor their correlations need be known. The proofs are in docs/proofs/bands.md.
+By convexity the change at a step is at most its average over the posterior, and at least the
+average of the tangent planes there. A posterior is narrow where the features are large, so neither
+their scales nor their correlations need be known. The proofs are in docs/proofs/bands.md.
 """
 
 import functools
@@ -12,14 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from riskcert.bands import curvature
-from riskcert.bands import posteriors as clouds
-from riskcert.bands.coordinates import Coordinates
+from riskcert.bands.coordinates import StepCoordinates
 from riskcert.bands.linear import LinearProblem
-from riskcert.bands.priors import Choice, Priors, Spread
+from riskcert.bands.posteriors import PosteriorChunk, sample_moments
+from riskcert.bands.priors import FeatureMoments, PosteriorChoice, Priors
 from riskcert.bands.regions import Region
-from riskcert.bands.sharp import ConvexBand, Side, Totals, lengths
+from riskcert.bands.sharp import NEGLIGIBLE, ConvexBand, Side, Totals, lengths
 from riskcert.bounds import pac_bayes
-from riskcert.bounds.pac_bayes import Cut, Sample, SecondMoments, smoothed_upper
+from riskcert.bounds.pac_bayes import ClippingBound, SampleMoments, SecondMoments, smoothed_upper
 from riskcert.core.errors import InputError
 from riskcert.core.types import Floats
 from riskcert.data.parallel import ordered_map
@@ -34,13 +34,17 @@ _UPPER = {"upper": 0.84, **_POPULATION}
 _LONG = 1 / 6
 """A row is long above this share of the largest possible size. Good bets clip no shorter one."""
 
+_KINK_DISTANCES = np.append(0.0, 2.0 ** np.arange(-50, 5))
+"""The lengths of step, as shares of the radius, at which a row can first cross a kink."""
+
 
 class _SmoothedSums(NamedTuple):
     """Sums and maxima over units. A unit's size is its length times its steepest slope."""
 
     grams: Floats
     """Of each row's features times its steepest slope in the region: all rows, and long ones."""
-    gradient: Floats
+    kinks_by_distance: Floats
+    """Jump × row length, summed over the kinks at about each of `_KINK_DISTANCES`."""
     squared_rows: float
     squared_gradients: float
     longest_row: float
@@ -49,7 +53,7 @@ class _SmoothedSums(NamedTuple):
     def merged(self, other: "_SmoothedSums") -> "_SmoothedSums":
         return _SmoothedSums(
             self.grams + other.grams,
-            self.gradient + other.gradient,
+            self.kinks_by_distance + other.kinks_by_distance,
             self.squared_rows + other.squared_rows,
             self.squared_gradients + other.squared_gradients,
             max(self.longest_row, other.longest_row),
@@ -60,15 +64,18 @@ class _SmoothedSums(NamedTuple):
 class SmoothedBand(ConvexBand):
     def __init__(self, problem: LinearProblem, region: Region, alpha: float, side: Side) -> None:
         super().__init__(problem, region, alpha, side, _BOTH if side == "both" else _UPPER)
-        self._frame = frame = Coordinates(problem, region)
-        if frame.size > MOST_FEATURES:
+        self._coordinates = coordinates = StepCoordinates(problem, region)
+        if coordinates.size > MOST_FEATURES:
             raise InputError(
                 f"A band covers at most {MOST_FEATURES:,} features or directions, not "
-                f"{frame.size:,}. Narrow the region with Ball(radius, basis=...), or use safe_step."
+                f"{coordinates.size:,}.",
+                "Narrow the region with Ball(radius, basis=...).",
+                "Use safe_step.",
             )
-        n, most, levels = problem.units, self.reach**2, self.spending
+        n, most, levels = problem.units, self.lipschitz**2, self.spending
         chunks = problem.chunks(
-            1 if frame.span is None else frame.size * frame.blocks, 2 * frame.size
+            1 if coordinates.span is None else coordinates.size * coordinates.blocks,
+            2 * coordinates.size,
         )
         summary = functools.reduce(_SmoothedSums.merged, ordered_map(self._summarize, chunks))
         self._curvature = curvature.curvature_bound(problem, self._scores_seen(summary.longest_row))
@@ -77,99 +84,136 @@ class SmoothedBand(ConvexBand):
         values = np.maximum(values, 0.0) + 2.0**-40 * values[-1] + 2.0**-100 * most
         total, long = values.sum(), self._axes.T @ summary.grams[1] @ self._axes / n
         above = {
-            at: SecondMoments.of(mean, most, most * frame.blocks, n, levels[event], tilt)
+            at: SecondMoments.of(mean, most, most * coordinates.blocks, n, levels[event], tilt)
             for at, mean, event, tilt in [
                 (0.0, np.diag(values), "second moments", 0.6),
-                (_LONG * self.reach, long, "second moments of long rows", 2.0),
+                (_LONG * self.lipschitz, long, "second moments of long rows", 2.0),
             ]
         }
-        near = pac_bayes.sample_cut(summary.largest_sizes, self.reach, n, levels["longest rows"])
-        self._priors = Priors(frame, self.radius, n, Spread(values, [Cut(self.reach), near], above))
+        near = pac_bayes.sample_clipping(
+            summary.largest_sizes, self.lipschitz, n, levels["longest rows"]
+        )
+        self._priors = Priors(
+            coordinates,
+            self.radius,
+            n,
+            FeatureMoments(values, [ClippingBound(self.lipschitz), near], above),
+        )
 
-        # These steer the choice of a cloud, and enter no bound.
-        self._values, self._gradient = values, summary.gradient / n
+        # These steer the choice of a posterior, and enter no bound.
+        self._values, self._kinks_by_distance = values, summary.kinks_by_distance / n
         self._slope_guess = summary.squared_gradients / (n * total)
-        trace = curvature.curvature_trace(problem, self._curvature, frame.copies)
+        trace = curvature.curvature_trace(problem, self._curvature, coordinates.copies)
         self._bend_guess = trace * summary.squared_rows / (2 * n * total)
 
     def _summarize(self, part: LinearProblem) -> _SmoothedSums:
-        lines = self._frame.lines(part)
-        length, shares = self._frame.row_lengths(lines), part.row_shares()
+        features = self._coordinates.features(part)
+        length, shares = self._coordinates.row_lengths(features), part.row_shares()
         slope = part.loss.derivative(part.y, part.scores, 1).reshape(part.n, -1)
         steepest = curvature.steepest_slopes(part, self.radius * length)
         self._check_declared(steepest, part.slope_bound(self.radius), "slope")
         self._check_smooth(part, length)
         squared_shares = shares if part.weights is None else shares * part.weights
         scale, sizes = steepest * np.sqrt(squared_shares), steepest * length
-        scaled = lines * np.repeat(scale, self._frame.blocks)[:, None]
+        scaled = features * np.repeat(scale, self._coordinates.blocks)[:, None]
         scaled = scaled if isinstance(scaled, np.ndarray) else scaled.tocsr()
-        long = np.repeat(sizes > _LONG * self.reach, self._frame.blocks)
+        long = np.repeat(sizes > _LONG * self.lipschitz, self._coordinates.blocks)
         grams = [rows.T @ rows for rows in (scaled[long], scaled[~long])]
         of_long, of_rest = (
             gram if isinstance(gram, np.ndarray) else gram.toarray() for gram in grams
         )
         return _SmoothedSums(
             np.array([of_long + of_rest, of_long]),
-            (part.X.T @ (slope * shares[:, None])).ravel(),
+            self._count_kinks(part, length, slope[:, 0]),
             float(shares @ length**2),
             float(squared_shares @ (length**2 * np.vecdot(slope, slope))),
             float(length.max()),
             _largest(part.average(sizes)),
         )
 
+    def _count_kinks(self, part: LinearProblem, length: Floats, slope: Floats) -> Floats:
+        totals, edges = np.zeros(len(_KINK_DISTANCES)), _KINK_DISTANCES[1:] / math.sqrt(2)
+        for at in part.loss.kinks(part.y).T:
+            sizes = curvature.jumps(part.loss, part.y, at, slope).sum(axis=0) * length
+            with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+                bins = edges.searchsorted(np.abs(at - part.scores) / (self.radius * length))
+            totals += np.bincount(bins, sizes * part.row_shares(), len(totals))
+        return totals
+
+    def _moments(self, steps: Floats) -> Floats:
+        """The sample's change and both limits, since one pass gives all three."""
+        starts = range(0, len(steps), self._STEPS_AT_ONCE)
+        return np.hstack([self._curves(steps[i : i + self._STEPS_AT_ONCE]) for i in starts])
+
     def _bound(self, steps: Floats, moments: Floats) -> tuple[Floats, Floats]:
-        n, priors, length = self.problem.units, self._priors, lengths(steps)
-        points = np.tensordot(self._frame.coordinates(steps), self._axes, 1)
-        single = self._choose(steps, points, moments, tangent=False)
-        double = self._choose(steps, points, moments, tangent=True) if self.two_sided else single
-        choices = np.column_stack([single.rung, single.shape, double.rung, double.shape])
-        _, kinds, runs = np.unique(choices, axis=0, return_inverse=True, return_counts=True)
-        order = np.argsort(kinds.ravel())
-        narrow, wide = priors.variances(single)[order], priors.variances(double)[order]
+        return moments[1], moments[2]
+
+    def _curves(self, steps: Floats) -> Floats:
+        n, priors = self.problem.units, self._priors
+        length = np.maximum(lengths(steps), NEGLIGIBLE / self.lipschitz)
+        points = np.tensordot(self._coordinates.of_steps(steps), self._axes, 1)
+        choice = self._choose(length, points)
+        order = np.lexsort([choice.shape, choice.prior])
+        _, runs = np.unique([choice.prior, choice.shape], axis=1, return_counts=True)
+        variances = priors.variances(choice)[order]
 
         def prepare(part: LinearProblem) -> Totals:
-            rows = clouds.PosteriorChunk(
-                part, self._frame, self._axes, self.radius, self._curvature
-            )
+            rows = PosteriorChunk(part, self._coordinates, self._axes, self.radius, self._curvature)
             return lambda some: rows.totals(
-                steps[order[some]], narrow[some.start], wide[some.start] if self.two_sided else None
+                steps[order[some]], variances[some.start], two_sided=self.two_sided
             )
 
-        def upper(event: str, sample: Floats, choice: Choice) -> Floats:
+        def upper(event: str, means: Floats, choice: PosteriorChoice) -> Floats:
             cost = priors.cost(length, choice) + priors.bet_costs - math.log(self.spending[event])
-            cloud, bets = priors.cloud(length, choice), priors.bets(choice)
-            cuts = priors.cuts(points, choice)
-            bounds = [smoothed_upper(n, Sample(*sample), cloud, cut, cost, bets) for cut in cuts]
-            return np.min(bounds, axis=(0, 1))
+            sample, posterior = sample_moments(means), priors.posterior(length, choice)
+            bounds = [
+                smoothed_upper(n, sample, posterior, clipping, cost, priors.bets(choice))
+                for clipping in priors.clippings(points, choice)
+            ]
+            return pac_bayes.mixed_upper(n, np.min(bounds, axis=0), priors.bets(choice))
 
-        width = self._frame.size * self._frame.blocks // 8
-        samples = self._means(prepare, runs.tolist(), width)[..., np.argsort(order)]
-        above, below = upper("upper", samples[0], single), np.full(len(steps), math.inf)
+        width = self._coordinates.size * self._coordinates.blocks // 8
+        means = self._means(prepare, runs.tolist(), width)[..., np.argsort(order)]
+        above, below = upper("upper", means[0], choice), np.full(len(steps), math.inf)
         if self.two_sided:
             below = np.minimum(
-                upper("lower by the gradient", samples[1], single),
-                upper("lower by tangents", samples[2], double),
+                upper("lower by the gradient", means[1], choice),
+                upper("lower by tangents", means[2], choice._replace(tangent=True)),
             )
-        return -below, above
+        return np.array([means[0, 0], -below, above])
 
-    def _choose(self, steps: Floats, points: Floats, moments: Floats, *, tangent: bool) -> Choice:
-        """The prior and cloud that promise the tightest bound. Every choice would be valid."""
-        n, priors, length = self.problem.units, self._priors, lengths(steps)
-        options = priors.options(length, tangent=tangent)
-        noise, bend = priors.sample_noise(options), self._bend_guess
-        if curvature.kink_count(self.problem):
-            remainder = (moments[0] - steps @ self._gradient).clip(0)
-            bend = bend + remainder / (np.square(points).sum(axis=1) @ self._values)
-        square = moments[1] + self._slope_guess * noise
-        guess = Sample(bend * noise, square, square * np.sqrt(square))
-        cloud = priors.cloud(length, options)
-        cost = priors.cost(length, options) + priors.bet_costs[0] - math.log(self.spending["upper"])
-        widths = np.full(cost.shape, math.inf)
-        for cut in priors.cuts(points, options):
-            bet = pac_bayes.likely_bet(n, guess, cloud, cut, cost)
-            np.minimum(widths, smoothed_upper(n, guess, cloud, cut, cost, bet), out=widths)
-        rung, shape = np.divmod(widths.reshape(-1, len(steps)).argmin(axis=0), widths.shape[1])
-        return Choice(options.rung[rung, 0, np.arange(len(steps))], shape, tangent)
+    def _choose(self, length: Floats, points: Floats) -> PosteriorChoice:
+        """The prior and posterior that promise the narrowest band. Every choice would be valid."""
+        n, priors = self.problem.units, self._priors
+        options = priors.options(length)
+        move = np.square(points).sum(axis=1) @ self._values + 1e-280
+        # A row's score moves by about its length times `scale`, which crosses the nearer kinks.
+        scale = np.sqrt(move / self._values.sum())
+        crossing = np.exp(-1.5 * self.radius * _KINK_DISTANCES / scale[:, None])
+        bend = self._bend_guess + 0.4 * scale * (crossing @ self._kinks_by_distance) / move
+        noise = priors.sample_noise(options)
+        square = self._slope_guess * (move + noise)
+        with np.errstate(over="ignore"):
+            guess = SampleMoments(bend * noise, square, square * np.sqrt(square), 4 * square**2)
+
+        def width(event: str, choice: PosteriorChoice) -> Floats:
+            cost = (
+                priors.cost(length, choice) + priors.bet_costs[0] - math.log(self.spending[event])
+            )
+            posterior, widths = priors.posterior(length, choice), []
+            for clipping in priors.clippings(points, choice):
+                bet = pac_bayes.likely_bet(n, guess, posterior, clipping, cost)
+                widths.append(smoothed_upper(n, guess, posterior, clipping, cost, bet))
+            return np.min(widths, axis=0)
+
+        total = width("upper", options)
+        if self.two_sided:
+            by_tangents = width("lower by tangents", options._replace(tangent=True))
+            # The gradient's limit lies lower by the remainder, mostly far less than `bend` allows.
+            remainder = (bend - 0.8 * self._bend_guess) * move
+            total += np.minimum(by_tangents, total - bend * noise + remainder)
+        index, shape = np.divmod(total.reshape(-1, len(length)).argmin(axis=0), total.shape[1])
+        return PosteriorChoice(options.prior[index, 0, np.arange(len(length))], shape)
 
 
 def _largest(sizes: Floats) -> Floats:

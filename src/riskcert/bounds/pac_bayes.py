@@ -15,23 +15,24 @@ from riskcert.core.types import Floats
 STAKE = 0.9
 """The largest share of the wealth that one unit can cost (ν). Values beyond it are clipped."""
 
-_CUBIC = float(cubic_coefficient(STAKE))
-_QUADRATIC = 0.5 + _CUBIC * STAKE
+_QUADRATIC = 0.5 + float(cubic_coefficient(STAKE)) * STAKE
+_QUARTIC = (float(cubic_coefficient(STAKE)) - 1 / 3) / STAKE
 
 _RANKS = 2 ** np.arange(10)
 _RANK_SHARES = np.array([0.55] + [0.05] * 9)
 LARGEST_KEPT = int(_RANKS[-1])
 
 
-class Sample(NamedTuple):
-    """Upper bounds on the sample means of G, G² and max(G, 0)³, each averaged over the noise."""
+class SampleMoments(NamedTuple):
+    """Upper bounds on the sample means of G and of its powers, each averaged over the noise."""
 
     mean: Floats
     square: Floats
     cube: Floats
+    fourth: Floats
 
 
-class Cut(NamedTuple):
+class ClippingBound(NamedTuple):
     """One way to bound what clipping removes from the population mean of G.
 
     G is at most size·(length + noise·χ), in increasing convex order, where the size belongs to
@@ -46,7 +47,7 @@ class Cut(NamedTuple):
 
 
 class GaussianPosterior(NamedTuple):
-    """The `length` and `noise` of `Cut`, and the number of entries behind χ."""
+    """The `length` and `noise` of `ClippingBound`, and the number of entries behind χ."""
 
     length: Floats
     noise: Floats
@@ -54,30 +55,63 @@ class GaussianPosterior(NamedTuple):
 
 
 def smoothed_upper(
-    n: int, sample: Sample, cloud: GaussianPosterior, cut: Cut, cost: Floats, bet: Floats
+    n: int,
+    sample: SampleMoments,
+    posterior: GaussianPosterior,
+    clipping: ClippingBound,
+    cost: Floats,
+    bet: Floats,
 ) -> Floats:
     """An upper bound on the population mean of G, averaged over the noise.
 
     `cost` is the noise law's divergence from its prior, plus −log of the share of alpha that this
     prior and this `bet` were given before the sample was seen.
     """
-    length, noise, freedom = cloud
-    bend = np.minimum(sample.square / 2 + _CUBIC * bet * sample.cube, _QUADRATIC * sample.square)
-    clipped = bet * cut.square / (4 * STAKE) + cut.beyond * (length + noise * math.sqrt(freedom))
-    if cut.at:
-        clipped += cut.at * noise * _chi_excess((STAKE / (bet * cut.at) - length) / noise, freedom)
+    length, noise, freedom = posterior
+    with np.errstate(over="ignore", invalid="ignore"):
+        series = sample.square / 2 + bet * (sample.cube / 3 + _QUARTIC * bet * sample.fourth)
+    bend = np.fmin(series, _QUADRATIC * sample.square)
+    clipped = bet * clipping.square / (4 * STAKE) + clipping.beyond * (
+        length + noise * math.sqrt(freedom)
+    )
+    if clipping.at:
+        clipped += (
+            clipping.at
+            * noise
+            * _chi_excess((STAKE / (bet * clipping.at) - length) / noise, freedom)
+        )
     return sample.mean + cost / (n * bet) + bet * bend + clipped
 
 
-def likely_bet(n: int, sample: Sample, cloud: GaussianPosterior, cut: Cut, cost: Floats) -> Floats:
+def mixed_upper(n: int, uppers: Floats, bets: Floats) -> Floats:
+    """One bound from those of several bets (first axis), which is no larger than their least.
+
+    The bets share one event, on which the mean f has Σ exp(n·bet·(f − upper)) <= 1. The logarithm
+    of that sum is convex in f, so Newton's method never passes below its root.
+    """
+    bound = uppers.min(axis=0)
+    for _ in range(2):
+        terms = np.exp(n * bets * (bound - uppers))
+        total = terms.sum(axis=0)
+        bound = bound - np.log(total) * total / (n * (bets * terms).sum(axis=0))
+    return bound + 2.0**-40 * np.abs(bound)
+
+
+def likely_bet(
+    n: int,
+    sample: SampleMoments,
+    posterior: GaussianPosterior,
+    clipping: ClippingBound,
+    cost: Floats,
+) -> Floats:
     """About the bet at which `smoothed_upper` is least."""
-    reach = cloud.length + cloud.noise * (math.sqrt(cloud.freedom) + 2.5)
-    paid = 0.7 * sample.square + cut.square / (4 * STAKE)
-    return 1 / np.maximum(np.sqrt(n * paid / cost), cut.at * reach / STAKE)
+    longest = posterior.length + posterior.noise * (math.sqrt(posterior.freedom) + 2.5)
+    paid = 0.6 * sample.square + clipping.square / (4 * STAKE)
+    return 1 / np.maximum(np.sqrt(n * paid / cost), clipping.at * longest / STAKE)
 
 
-def sample_cut(largest: Floats, most: float, n: int, alpha: float) -> Cut:
-    """A cut near the top of the sample that holds with probability 1 − alpha.
+def sample_clipping(largest: Floats, most: float, n: int, alpha: float) -> ClippingBound:
+    """A clipping near the top of the sample that holds with probability 1 − alpha.
 
     Of n i.i.d. sizes of at most `most`, `largest` holds the `LARGEST_KEPT` largest.
     """
@@ -88,7 +122,7 @@ def sample_cut(largest: Floats, most: float, n: int, alpha: float) -> Cut:
     above = betainccinv(ranks, n - ranks + 1, alpha * shares) * (1 + 1e-9)
     beyond = np.cumsum(above * -np.diff(sizes, prepend=most))
     best = np.argmin(beyond + 30 * sizes / n)  # A bound pays some 30/n for each unit of range.
-    return Cut(float(sizes[best]), beyond=float(beyond[best]))
+    return ClippingBound(float(sizes[best]), beyond=float(beyond[best]))
 
 
 class SecondMoments(NamedTuple):

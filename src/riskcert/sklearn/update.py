@@ -14,6 +14,7 @@ from sklearn.utils.validation import validate_data
 from riskcert.bands.inputs import group_codes
 from riskcert.bands.linear import LinearProblem
 from riskcert.bands.regions import Ball
+from riskcert.bands.shuffle import Shuffle
 from riskcert.core.arguments import as_interval
 from riskcert.core.decision import Decision
 from riskcert.core.errors import InputError
@@ -36,7 +37,6 @@ from riskcert.sklearn.training import fit_on, is_fitted, take
 from riskcert.sklearn.weights import Weights, bounded_weights, check_uncapped, checked_weights
 from riskcert.steps.decision import bounded_change
 from riskcert.steps.safe_step import safe_step
-from riskcert.steps.shuffle import Shuffle
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

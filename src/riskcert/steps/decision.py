@@ -7,15 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from riskcert.bands import inputs
+from riskcert.bands.envelope import Envelope
 from riskcert.core.criterion import CriterionResult
 from riskcert.core.decision import Decision
-from riskcert.core.errors import InputError
 from riskcert.core.types import Bools, Floats
 from riskcert.core.verdict import Verdict
 from riskcert.data.frames import by_name
 from riskcert.report.phrases import demand
 from riskcert.report.steps import loss_title, step_verdict
-from riskcert.steps.envelope import Envelope
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -87,7 +86,7 @@ class StepDecision(Decision):
         """Which of these rows get the step. The others keep the incumbent's score."""
         if self.guard is None or not self.released:
             return np.full(np.shape(X)[0], self.released)
-        features = self._features(X)
+        features = inputs.features_for(X, self.feature_names, self.incumbent)
         return self.guard.holds(features, features @ self.incumbent)
 
     def verdict(self) -> Verdict:
@@ -122,24 +121,13 @@ class StepDecision(Decision):
         """The change in the coefficients at each stage, starting with none."""
         return np.array([np.zeros_like(self.candidate), self.candidate])
 
-    def _features(self, X: Any) -> inputs.Matrix:
-        features = inputs.matrix(by_name(X, self.feature_names, "X"))
-        if features.shape[1] != len(self.incumbent):
-            raise InputError(
-                f"X has {features.shape[1]} features but the model has {len(self.incumbent)}.",
-                "Pass the columns that were certified.",
-            )
-        return features
-
     def _scores(self, X: Any, theta: Floats) -> Floats:
         if self.predictor:
             return self.predictor(by_name(X, self.feature_names, "X"), theta)
-        features = self._features(X)
-        scores = features @ theta
-        if self.requires_apply:
-            outside = ~self.serves(features)
-            scores[outside] = (features @ self.incumbent)[outside]
-        return scores
+        features = inputs.features_for(X, self.feature_names, self.incumbent)
+        if self.guard is None or not self.released:
+            return features @ theta
+        return self.guard.scores_after(features, self.incumbent, theta)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

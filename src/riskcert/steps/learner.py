@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from riskcert.bands.envelope import Envelope
 from riskcert.bands.linear import LinearProblem
 from riskcert.bands.regions import Region
 from riskcert.core.types import Floats
 from riskcert.metrics.losses import Loss, as_loss
-from riskcert.steps.envelope import Envelope
 from riskcert.steps.preconditioner import Preconditioner
 from riskcert.steps.rows import TrainingRows
 

@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from riskcert.bands.envelope import DENSE_UP_TO, dense
 from riskcert.bands.inputs import Matrix, squared_norms
 from riskcert.bands.regions import Hull, Region
 from riskcert.core.types import Floats
-from riskcert.steps.envelope import DENSE_UP_TO, dense
 
 _RANK, _SKETCH_UP_TO = 16, 1 << 15
 

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from riskcert.bands.envelope import Envelope
 from riskcert.bands.linear import LinearProblem
 from riskcert.bands.regions import Region
+from riskcert.bands.shuffle import Shuffle
 from riskcert.bounds.mean_bounds import mean_bounds
 from riskcert.core.types import REAL_LINE, Floats, Interval, Seed
 from riskcert.core.winner import pick_winner
 from riskcert.report.advice import which_average
 from riskcert.report.steps import AVERAGE_REMEDIES, step_assumptions
 from riskcert.steps.decision import StepDecision, bounded_change
-from riskcert.steps.envelope import Envelope
 from riskcert.steps.learner import Learner
-from riskcert.steps.shuffle import Shuffle
 
 WEIGHT_SHARE = 0.04
 """The part of alpha that bounds the mean of `sample_weight`, where there is one."""
@@ -244,10 +244,8 @@ def _within(problem: LinearProblem, guard: Envelope) -> tuple[LinearProblem, flo
     """The problem with weight zero on rows outside the guard, and the share of such rows."""
     if not problem.n:
         return problem, 0.0
-    rows = copy.copy(problem)
-    rows.groups = None  # So that chunks keep the order of the rows.
-    inside = np.concatenate([guard.holds(part.X, part.scores) for part in rows.chunks()])
+    inside = guard.holds_for(problem)
     guarded = copy.copy(problem)
-    guarded.weights = inside * (1.0 if problem.weights is None else problem.weights)
+    guarded.weights = np.where(inside, 1.0 if problem.weights is None else problem.weights, 0.0)
     guarded.scores = (problem.scores.T * inside).T  # Nor may their scores overflow a loss.
     return guarded, float(np.mean(~inside))

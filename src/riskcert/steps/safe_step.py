@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from riskcert.bands.envelope import GUARD_SHARE
 from riskcert.bands.linear import LinearProblem
-from riskcert.bands.regions import Finite, Region
+from riskcert.bands.regions import Finite, Region, check_region
+from riskcert.bands.shuffle import Shuffle
 from riskcert.core.arguments import check_alpha, check_finite
 from riskcert.core.errors import InputError
 from riskcert.core.types import Seed
@@ -16,10 +18,8 @@ from riskcert.steps.listed import direct, split
 from riskcert.steps.problem import StepProblem
 from riskcert.steps.progressive import progressive
 from riskcert.steps.search import decide_on_band
-from riskcert.steps.shuffle import Shuffle
 
 _PILOT_SHARES = {"progressive": 0.04, "split": 0.4, "direct": 0.0}
-_GUARD_SHARE = 0.15
 _USE_AUTO = 'Use method="auto".'
 METHODS = ("auto", *_PILOT_SHARES, "band")
 
@@ -95,7 +95,7 @@ def safe_step(
         margin=margin,
         guard=guard,
         proposal=as_proposal(proposal, problem),
-        pilot_share=max(_PILOT_SHARES[method], _GUARD_SHARE * guard),
+        pilot_share=max(_PILOT_SHARES[method], GUARD_SHARE * guard),
         rng=rng,
     )
     with np.errstate(over="ignore", invalid="ignore"):  # A step that overflows is never proved.
@@ -109,8 +109,7 @@ def safe_step(
 def check_arguments(problem: LinearProblem, region: Region, alpha: float) -> None:
     if not isinstance(problem, LinearProblem):
         raise InputError(f"The problem must be a LinearProblem, not {type(problem).__name__}.")
-    if not isinstance(region, Region):
-        raise InputError(f"The region must be a Ball, Hull or Finite, not {region!r}.")
+    check_region(region)
     region.span(problem.d)
     check_alpha(alpha)
 

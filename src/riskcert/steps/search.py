@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
+from riskcert.bands.build import sharp_band
+from riskcert.bands.envelope import Envelope
 from riskcert.bands.linear import LinearProblem
 from riskcert.bands.regions import Finite, Region
 from riskcert.core.types import Floats
 from riskcert.core.winner import pick_winner
 from riskcert.steps.decision import StepDecision
-from riskcert.steps.envelope import Envelope
 from riskcert.steps.learner import Learner
 from riskcert.steps.listed import allowed
 from riskcert.steps.problem import StepBounds, step_decision
@@ -21,8 +22,6 @@ def decide_on_band(
     problem: LinearProblem, region: Region, alpha: float, margin: float
 ) -> StepDecision:
     """Among steps along the best directions found, the proved one with the best estimate."""
-    from riskcert.bands.build import sharp_band
-
     band = sharp_band(problem, region, alpha, side="upper")
     with np.errstate(over="ignore", invalid="ignore"):
         steps = allowed(region, _candidates(problem, region))

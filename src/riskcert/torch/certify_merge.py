@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import nn
 
+from riskcert.bands.shuffle import Shuffle
 from riskcert.core.errors import InputError
 from riskcert.core.types import Floats, Ints, Seed
 from riskcert.data.labels import factorize
 from riskcert.gating.holdout import named
 from riskcert.metrics.losses import Loss
 from riskcert.report.merge import merge_assumptions
-from riskcert.steps.shuffle import Shuffle
 from riskcert.torch.batches import Forward, standard_forward
 from riskcert.torch.capped_loss import CappedLoss
 from riskcert.torch.decision import MergeDecision

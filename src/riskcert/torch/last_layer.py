@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from riskcert.bands.envelope import Envelope
 from riskcert.bands.linear import LinearProblem
 from riskcert.bands.regions import Ball, Region
 from riskcert.core.arguments import check_positive
@@ -18,7 +19,6 @@ from riskcert.core.verdict import Verdict
 from riskcert.metrics.losses import Loss, as_loss
 from riskcert.report.merge import last_layer_verdict
 from riskcert.steps.decision import StepDecision
-from riskcert.steps.envelope import Envelope
 from riskcert.steps.safe_step import safe_step
 from riskcert.torch.batches import Forward, as_floats, standard_forward
 from riskcert.torch.copies import private_copy, replace_module

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from riskcert.bands.shuffle import Shuffle
 from riskcert.core.arguments import check_finite
 from riskcert.core.errors import InputError
 from riskcert.core.types import Ints
 from riskcert.gating.settings import MOST_CANDIDATES
-from riskcert.steps.shuffle import Shuffle
 from riskcert.torch.evaluator import HoldoutPart
 from riskcert.torch.holdout import Holdout
 from riskcert.torch.search import SCALES, Weights

@@ -7,6 +7,7 @@ import numpy as np
 
 from riskcert.bands.linear import LinearProblem
 from riskcert.bands.regions import Region
+from riskcert.bands.shuffle import Shuffle
 from riskcert.core.errors import AssumptionError, InputError
 from riskcert.core.types import Floats
 from riskcert.paper.certificates.assembly import PaperBand, paper_band
@@ -15,7 +16,6 @@ from riskcert.paper.certificates.problem import LocalProblem
 from riskcert.paper.certificates.scores import ScoreProblem
 from riskcert.report.steps import MOMENTS_DECLARED, PAPER_ASSUMPTIONS
 from riskcert.steps.decision import StepDecision, bounded_change
-from riskcert.steps.shuffle import Shuffle
 
 AnyProblem = LinearProblem | LocalProblem
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from riskcert.bands.regions import Ball
+from riskcert.bands.shuffle import Shuffle
 from riskcert.core.arguments import check_alpha, check_positive
 from riskcert.core.errors import InputError
 from riskcert.core.types import Seed
@@ -17,7 +18,6 @@ from riskcert.paper.certificates.linear import as_local
 from riskcert.paper.certificates.problem import LocalProblem
 from riskcert.paper.peeling import Allocation, allocate
 from riskcert.steps.decision import PathDecision, StepDecision, bounded_change
-from riskcert.steps.shuffle import Shuffle
 
 Problem = TypeVar("Problem", bound=AnyProblem)
 

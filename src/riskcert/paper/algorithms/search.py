@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from riskcert.bands.regions import Ball, Hull, Region
+from riskcert.bands.shuffle import Shuffle
 from riskcert.core.arguments import check_alpha, check_positive
 from riskcert.core.errors import InputError
 from riskcert.core.types import Floats, Seed
@@ -16,7 +17,6 @@ from riskcert.paper.certificates.linear import as_local
 from riskcert.paper.certificates.problem import LocalProblem
 from riskcert.paper.peeling import Allocation, Shells
 from riskcert.steps.decision import StepDecision
-from riskcert.steps.shuffle import Shuffle
 
 _DESCENT_STEPS = 64
 

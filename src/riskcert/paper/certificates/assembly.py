@@ -12,6 +12,7 @@ from riskcert.bands.linear import LinearProblem
 from riskcert.bands.regions import Finite, Region
 from riskcert.core.arguments import check_alpha
 from riskcert.core.errors import InputError
+from riskcert.core.seeds import seed_of
 from riskcert.core.types import Floats, Seed
 from riskcert.paper.certificates.crossing import CellCrossing, CrossingCertificate, GlobalCrossing
 from riskcert.paper.certificates.decomposition import Decomposition
@@ -97,13 +98,14 @@ class PaperBand(Band):
         method: str,
         spending: Mapping[str, float],
         side: str,
+        seed: int | None = None,
     ) -> None:
         self.decomposition = split = taylor.split
         self.taylor, self.remainder, self.crossing = taylor, remainder, crossing
         self.expected, self.side = taylor.expected, side
         if self.expected:
             alpha, spending = math.nan, {}
-        super().__init__(split.region, split.problem.d, alpha, method, spending)
+        super().__init__(split.region, split.problem.d, alpha, method, spending, seed)
 
     def components(self, steps: ArrayLike) -> Components:
         matrix = self.region.check(steps, self.d)
@@ -181,7 +183,7 @@ def paper_band(
     shells: int | None = None,
     patch: float | None = None,
     draws: int = DRAWS,
-    rng: Seed = 0,
+    rng: Seed = None,
 ) -> PaperBand:
     """The paper's band on the change in risk (Theorem 2.6). docs/paper.md maps it to the text.
 
@@ -251,7 +253,8 @@ def paper_band(
     if not split.problem.smooth:
         events += [f"crossing {name}" for name in _SIDES[side]]
     share = alpha * float(allocate(len(events), "uniform")[0])
-    generator = np.random.default_rng(rng)
+    seed = seed_of(rng) if "rademacher" in (taylor, crossing) else None
+    generator = np.random.default_rng(seed)
 
     shared: dict[str, Any] = {"moment": moment, "expected": expected}
     linear_part: TaylorCertificate
@@ -284,7 +287,7 @@ def paper_band(
         for term, choice in choices.items()
         if choice != method
     )
-    return PaperBand(linear_part, curved_part, kinked_part, alpha, method, spending, side)
+    return PaperBand(linear_part, curved_part, kinked_part, alpha, method, spending, side, seed)
 
 
 def _cover(

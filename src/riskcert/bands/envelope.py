@@ -1,5 +1,6 @@
 """Where rows can lie, and so how much one row's loss can change under a step."""
 
+import copy
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,9 @@ from riskcert.core.types import REAL_LINE, Bools, Floats, Interval
 
 DENSE_UP_TO = 256
 """With more features than this, no full matrix of their second moments is formed."""
+
+GUARD_SHARE = 0.15
+"""The share of the units that is set aside to fit a guard."""
 
 _PILOT_ROWS = 8000
 
@@ -62,17 +66,44 @@ class Envelope:
         room = (high - low) / 4
         return cls(float(most) or 1.0, scale, root, Interval(low - room, high + room))
 
+    def whiten(self, X: Matrix) -> Matrix:
+        """The rows R⁻¹(x / scale), on which `whiten_steps(v)` acts as v does on x."""
+        if self.root is not None:
+            return X @ (np.linalg.inv(self.root) / self.scale).T
+        scaled = X * (1 / self.scale)
+        return scaled if isinstance(scaled, np.ndarray) else scaled.tocsr()
+
+    def whiten_steps(self, steps: Floats) -> Floats:
+        """Rᵀ(scale·v) for each flat step v."""
+        shaped = steps.reshape(len(steps), len(self.scale), -1) * self.scale[:, None]
+        return (shaped if self.root is None else self.root.T @ shaped).reshape(steps.shape)
+
+    def stretch(self) -> float:
+        """The largest factor by which `whiten_steps` lengthens a step."""
+        if self.root is None:
+            return float(self.scale.max())
+        return float(np.linalg.norm(self.root.T * self.scale, ord=2))
+
     def lengths(self, X: Matrix) -> Floats:
         """Each row's length in the envelope's units, to compare with `limit`."""
         with np.errstate(over="ignore", invalid="ignore"):
-            if self.root is None:
-                return np.sqrt(squared_norms(X * (1 / self.scale)))
-            return np.sqrt(squared_norms(X @ (np.linalg.inv(self.root) / self.scale).T))
+            return np.sqrt(squared_norms(self.whiten(X)))
 
     def holds(self, X: Matrix, scores: Floats) -> Bools:
         """Which of these rows, with these incumbent scores, lie inside."""
         within = (self.scores.low <= scores) & (scores <= self.scores.high)
         return (self.lengths(X) <= self.limit) & within.reshape(len(scores), -1).all(axis=1)
+
+    def holds_for(self, problem: LinearProblem) -> Bools:
+        """Which of the problem's rows lie inside."""
+        rows = copy.copy(problem)
+        rows.groups = None  # So that chunks keep the order of the rows.
+        return np.concatenate([self.holds(part.X, part.scores) for part in rows.chunks()])
+
+    def scores_after(self, X: Matrix, incumbent: Floats, theta: Floats) -> Floats:
+        """The scores under `theta` of the rows inside, and the incumbent's scores of the others."""
+        before = X @ incumbent
+        return np.where(self.holds(X, before), (X @ theta).T, before.T).T
 
     def form(self) -> Floats:
         """The matrix A, or its diagonal, with (x·v)² <= vᵀAv for every row inside."""
@@ -92,9 +123,7 @@ class Envelope:
 
     def moves(self, steps: Floats) -> Floats:
         """For each flat step, a bound on the norm of any inside row's change in scores."""
-        shaped = steps.reshape(len(steps), len(self.scale), -1) * self.scale[:, None]
-        if self.root is not None:
-            shaped = self.root.T @ shaped
+        shaped = self.whiten_steps(steps).reshape(len(steps), len(self.scale), -1)
         if shaped.shape[2] == 1:
             lengths = np.linalg.norm(shaped[:, :, 0], axis=1)
         else:
