@@ -427,3 +427,15 @@ def test_the_same_state_goes_on_once_the_average_is_given(look):
     pl.DataFrame(rows).write_parquet("log.parquet")
     assert "--average" in look("log.parquet", "--group", "user")["error"]
     assert look("log.parquet", "--group", "user", "--average", "groups")["outcome"] == "better"
+
+
+@pytest.mark.parametrize("flags", [[], ["--id", "id"]], ids=str)
+def test_json_records_may_lack_the_key_of_a_label_that_is_not_known(look, flags):
+    ROWS[:100].write_ndjson("log.jsonl")
+    look("log.jsonl", *flags)
+    with Path("log.jsonl").open("a", encoding="utf-8") as log:
+        log.write(ROWS[100:130].drop("y").write_ndjson())
+    seen = look("log.jsonl", *flags)
+    assert (seen["n"], seen["waiting"], seen["first_waiting"]) == (100, 30, "line 101 of log.jsonl")
+    ROWS[:200].write_ndjson("log.jsonl")
+    assert_counted(look("log.jsonl", *flags), 200)

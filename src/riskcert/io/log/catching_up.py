@@ -122,13 +122,21 @@ class WatchedLog:
                     marks[name] = replace(mark, stamp=None if tail.unfinished else tail.stamp)
             filled = {name: tail for name, tail in tails.items() if not tail.empty}
             tables, held, unlabelled = list[FileTable](), 0, None
+            if (
+                watch.state
+                and files.format == "JSON Lines"
+                and (bare := self._bare_records(filled))
+            ):
+                first = next(iter(filled.values()))
+                filled, held, unlabelled = {}, bare, f"line {first.mark.lines + 1} of {first.path}"
             if table := _opened(
                 self.source, self._names, filled, progress=progress, **self._reading
             ):
                 tables, held, unlabelled = self._take(table, filled, marks, watch.settings.accept)
             decision, waiting = self._update(watch, tables), _unfinished(tails)
             if unlabelled:
-                decision = replace(decision, waiting=held, first_waiting=unlabelled)
+                place = decision.first_waiting or unlabelled
+                decision = replace(decision, waiting=decision.waiting + held, first_waiting=place)
             elif held:
                 waiting.append(f"the last {held:,} rows, whose groups may still be growing")
         return CaughtUp(decision=decision, marks=marks, waiting=waiting)
@@ -172,6 +180,20 @@ class WatchedLog:
                 name: tail_of(files.paths[name], files.format, mark, copy, names, self.complete)
                 for (name, mark), copy in zip(marks.items(), copies, strict=True)
             }
+
+    def _bare_records(self, tails: Mapping[str, FileTail]) -> int:
+        """The number of new JSON records if none has the target's key yet, and otherwise 0."""
+        if self.columns.target is None or self.labels is not None:
+            return 0
+        key, count = self.columns.target.rpartition(".")[2].lower(), 0
+        forms = f'"{key}"', f'.{key}"', json.dumps(key)
+        for tail in tails.values():
+            with tail.copy.open(encoding="utf-8", errors="replace") as lines:
+                for line in filter(str.strip, lines):
+                    if any(form in line.lower() for form in forms):
+                        return 0
+                    count += 1
+        return count
 
     def _update(self, watch: Watch, tables: Sequence[FileTable]) -> WatchDecision:
         """With ids, rows that lack a label go to the watch, and wait there."""
