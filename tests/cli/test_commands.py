@@ -171,10 +171,16 @@ def test_the_demo_releases_a_blend(capsys):
 def test_the_gate_starts_without_heavy_imports():
     script = (
         "import sys; from riskcert.cli import run; code = run(sys.argv[1:]);"
-        "print(code, {'scipy', 'matplotlib', 'sklearn', 'jinja2', 'numba'} & set(sys.modules))"
+        "unneeded = {'riskcert.cli.watch', 'riskcert.metrics.auc', 'riskcert.gating.selection'};"
+        "print(code, {'scipy', 'matplotlib', 'sklearn', 'jinja2', *unneeded} & set(sys.modules))"
     )
     command = [sys.executable, "-c", script, *GATE, "--candidate", "better", "--blend"]
     assert subprocess.check_output(command, text=True).endswith("0 set()\n")
+
+
+def test_the_help_lists_the_metrics(capsys):
+    assert run(["gate", "--help"]) == 0
+    assert "balanced_accuracy" in capsys.readouterr().out
 
 
 def test_served_csv_holds_no_formula(holdout):
@@ -206,7 +212,7 @@ def test_an_interrupt_at_start_up_is_no_crash(monkeypatch, capsys):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("riskcert.cli.app.app", interrupt)
+    monkeypatch.setattr("riskcert.cli.app.app_for", interrupt)
     assert run(GATE) == 2
     assert not capsys.readouterr().err
 

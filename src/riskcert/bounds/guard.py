@@ -7,10 +7,13 @@ and the sample's rows below it are bounded as usual. A *closed* guard also serve
 
 import math
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
+from riskcert.bounds.dirichlet import dirichlet_upper
+from riskcert.bounds.summary import Summary
 from riskcert.core.types import Floats
 
 CLOSED_SHARE = 0.2
@@ -53,9 +56,18 @@ def closed_limit(inner_upper: float, high: float, guards: int, n: int, alpha: fl
     `inner_upper` bounds the mean of the n units less their `guards` smallest values; `alpha` is
     spent here, on top of its level.
     """
-    from scipy.special import betainccinv
-
     if n <= guards:
         return high
-    unseen = min(float(betainccinv(guards, n - guards + 1, alpha)) * (1 + 1e-9), 1.0)
-    return inner_upper + unseen * (high - inner_upper)
+    return inner_upper + _unseen_share(guards, n, alpha) * (high - inner_upper)
+
+
+@lru_cache(maxsize=1024)
+def _unseen_share(guards: int, n: int, alpha: float) -> float:
+    """The 1 - alpha quantile of Beta(guards, n - guards + 1), never understated.
+
+    It is Gaffke's bound for n zeros and ones, of which `guards` - 1 are ones.
+    """
+    if guards == 1:
+        return min(-math.expm1(math.log(alpha) / n) * (1 + 1e-9), 1.0)
+    counts = np.array([n - guards + 1.0, guards - 1.0])
+    return dirichlet_upper(Summary(np.array([0.0, 1.0]), counts, None, 0.0), 1.0, alpha)

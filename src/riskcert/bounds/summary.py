@@ -6,6 +6,7 @@ kept as power sums.
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -64,7 +65,7 @@ class Bulk:
         return expansion @ (self.sums * (self.radius / frame.radius) ** _POWERS)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Summary:
     """Distinct `values` in increasing order with their `counts`, and a `bulk` for the rest.
 
@@ -82,19 +83,19 @@ class Summary:
         """Summarize `x` finely enough for levels down to `alpha`. Below, bounds only loosen."""
         return _summarize(x, crowd=100 * (2 - math.log(alpha)))
 
-    @property
+    @cached_property
     def count(self) -> int:
         return round(float(self.counts.sum()) + (self.bulk.count if self.bulk else 0.0))
 
-    @property
+    @cached_property
     def low(self) -> float:
         return float(self.values.min(initial=self.bulk.low if self.bulk else math.inf))
 
-    @property
+    @cached_property
     def high(self) -> float:
         return float(self.values.max(initial=self.bulk.high if self.bulk else -math.inf))
 
-    @property
+    @cached_property
     def total(self) -> float:
         exact = float(self.counts @ self.values)
         if not (bulk := self.bulk):
@@ -105,7 +106,7 @@ class Summary:
     def mean(self) -> float:
         return self.total / max(self.count, 1)
 
-    @property
+    @cached_property
     def variance(self) -> float:
         """The mean square about the mean."""
         mean = self.mean
@@ -186,6 +187,8 @@ def _summarize(x: Floats, crowd: float) -> Summary:
         squares = dot(scaled, scaled)
         if squares >= crowd:
             bulk = Bulk(low, high, centre, _power_sums(scaled, squares))
+            if len(outer) == 1:
+                return Summary(_NONE, _NONE, bulk, crowd)
             inner = _NONE
             break
         far = np.abs(scaled, out=scaled) > 0.7 * math.sqrt(squares / crowd)
@@ -208,6 +211,8 @@ def _few_values(x: Floats, low: float, high: float) -> tuple[Floats, Floats] | N
 
 def dot(a: Floats, b: Floats) -> float:
     """In blocks too short for BLAS to start threads, which would fight those that run chunks."""
+    if a.size <= _DOT_BLOCK:
+        return float(a @ b)
     whole = a.size - a.size % _DOT_BLOCK
     blocks = np.vecdot(a[:whole].reshape(-1, _DOT_BLOCK), b[:whole].reshape(-1, _DOT_BLOCK))
     return float(blocks.sum() + a[whole:] @ b[whole:])

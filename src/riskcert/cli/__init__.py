@@ -1,5 +1,6 @@
 """The `riskcert` command."""
 
+import gc
 import os
 import signal
 import sys
@@ -28,6 +29,7 @@ def main() -> NoReturn:
         print("Error: standard output is closed. Redirect it to a file instead.", file=sys.stderr)
         sys.exit(FAILURE)
     code = run(sys.argv[1:])
+    gc.freeze()  # Otherwise the interpreter searches every object for garbage as it exits.
     try:
         sys.stdout.flush()
     except OSError:
@@ -39,9 +41,9 @@ def run(arguments: Sequence[str]) -> int:
     """Run a command and return its exit code. Only a verdict can make that 1."""
     outputs, failure = Outputs(arguments), None
     try:
-        from riskcert.cli.app import app
+        from riskcert.cli.app import app_for
 
-        app(list(arguments), prog_name="riskcert", obj=outputs)
+        app_for(arguments)(list(arguments), prog_name="riskcert", obj=outputs)
     except Retained:
         return RETAIN
     except SystemExit as stop:

@@ -1,24 +1,18 @@
 """The list of commands."""
 
 import shlex
+from collections.abc import Sequence
+from importlib import import_module
 from typing import Annotated, Any
 
 from typer import Exit, Option, Typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperOption
 
 import riskcert
-from riskcert.cli.apply import apply
 from riskcert.cli.console import COMMAND_LINE
-from riskcert.cli.demo import demo
-from riskcert.cli.evals import evals
-from riskcert.cli.gate import gate
-from riskcert.cli.ledger import ledger
-from riskcert.cli.plan import plan
-from riskcert.cli.rank import rank
-from riskcert.cli.reproduce import reproduce
-from riskcert.cli.select import select
-from riskcert.cli.watch import watch
+from riskcert.cli.options import METRIC_NAMES
 from riskcert.core.errors import InputError
+from riskcert.metrics.as_metric import main_names
 
 
 class _Command(TyperCommand):
@@ -40,6 +34,12 @@ class _Command(TyperCommand):
                 )
         return super().parse_args(ctx, args)
 
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        for option in self.params:
+            if isinstance(option, TyperOption) and option.help:
+                option.help = option.help.replace(METRIC_NAMES, ", ".join(main_names()))
+        super().format_help(ctx, formatter)
+
     def invoke(self, ctx: Any) -> Any:
         if ctx.obj is not None:
             ctx.obj.check(ctx.params)
@@ -52,10 +52,17 @@ _INSTEAD = {
     "values are. For a key of two columns, write --group A+B.",
 }
 
-app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+COMMANDS = "gate evals rank apply plan select watch ledger demo reproduce".split()  # noqa: SIM905
+"""Each is the function of that name in the file of that name."""
 
-for command in (gate, evals, rank, apply, plan, select, watch, ledger, demo, reproduce):
-    app.command(cls=_Command)(command)
+
+def app_for(arguments: Sequence[str]) -> Typer:
+    """The program. If the arguments begin with a command, no other is loaded, which saves time."""
+    app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    app.callback()(_riskcert)
+    for name in [name for name in COMMANDS if name in arguments[:1]] or COMMANDS:
+        app.command(cls=_Command)(getattr(import_module(f"riskcert.cli.{name}"), name))
+    return app
 
 
 def _show_version(wanted: bool) -> None:
@@ -64,7 +71,6 @@ def _show_version(wanted: bool) -> None:
         raise Exit
 
 
-@app.callback()
 def _riskcert(
     version: Annotated[
         bool,

@@ -10,7 +10,9 @@ from typer import Argument, Option
 
 from riskcert.cli.config import read_config
 from riskcert.core.errors import InputError
-from riskcert.metrics.as_metric import main_names
+
+METRIC_NAMES = "{metrics}"
+"""In an option's help, this stands for the list of metrics, which takes many imports to make."""
 
 F = TypeVar("F", bound=Callable[..., None])
 REQUIRED = inspect.Parameter.empty
@@ -150,7 +152,7 @@ SETTINGS: Declared = {
             "--metric",
             "--loss",
             metavar="NAME",
-            help=f"The main metric: {', '.join(main_names())}.",
+            help=f"The main metric: {METRIC_NAMES}.",
         ),
         None,
     ),

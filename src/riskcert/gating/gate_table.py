@@ -19,9 +19,6 @@ from riskcert.gating.decision import GateDecision
 from riskcert.gating.first_pass import FirstPassStats
 from riskcert.gating.measure import GuardLimits, Measure
 from riskcert.gating.policy import Policy
-from riskcert.gating.selection.checks import check_release, check_skill
-from riskcert.gating.selection.policy import SampledPolicy
-from riskcert.gating.selection.reading import DrawnTable
 from riskcert.gating.settings import Settings
 from riskcert.metrics.uncertified import MOST_COMPANION_ROWS
 
@@ -32,7 +29,10 @@ _SLICED_AT_ONCE = 3
 def gate_table(table: Table, columns: Columns, settings: Settings) -> GateDecision:
     """`riskcert.gate` for rows from any source."""
     policy = Policy.of(table, columns, settings)
-    if columns.proxies or isinstance(table, DrawnTable):
+    if columns.proxies or hasattr(table, "sampling"):
+        from riskcert.gating.selection.checks import check_release, check_skill
+        from riskcert.gating.selection.policy import SampledPolicy
+
         sampled = SampledPolicy.wrapping(policy, getattr(table, "sampling", None))
         check_sources(table, policy)
         check_skill(table, sampled)

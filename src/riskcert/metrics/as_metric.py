@@ -46,6 +46,8 @@ def as_metric(metric: MetricLike) -> Metric:
     if callable(metric):
         return MeanLoss(FunctionLoss(metric))
     name = str(metric).strip().lower()
+    if name in NAMED:  # The files of the other metrics need not be imported.
+        return NAMED[name].named(name, None)
     for pattern in sorted(known_names(), key=lambda each: (not each.islower(), -len(each))):
         start = re.sub("[A-Z]+$", "", pattern)
         rest = "[0-9.]+" if start[-1].isalpha() else ".*"  # As in "f2" and in "huber:2".

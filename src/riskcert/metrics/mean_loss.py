@@ -1,6 +1,7 @@
 """The mean of a `Loss`, with the ranges that the user declared for it and with the guard."""
 
 import math
+from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
@@ -156,15 +157,10 @@ class MeanLoss(MeanMetric):
     def row_risks(self, predictions: Predictions, weights: Weights | None) -> Floats:
         """Blends are formed from only the part of each prediction that the loss depends on."""
         loss, rows = self.loss, predictions.rows
-        y = predictions.shared((self, "y"), lambda: loss.encoded(rows.y))
-        focused = predictions.shared((self, "incumbent"), lambda: loss.focus(y, rows.incumbent))
-
-        def candidate(index: int) -> Floats:
-            return predictions.recent((self, index), lambda: loss.focus(y, rows.candidates[index]))
-
+        focused = predictions.focused(loss, None)
         if weights is not None:
-            focused = predictions.blend(weights, focused, candidate)
-        risks = loss.focused_value(y, focused)
+            focused = predictions.blend(weights, focused, partial(predictions.focused, loss))
+        risks = loss.focused_value(predictions.targets(loss), focused)
         if self._checks_values or self.name == "mape":
             remedy = "Declare a range that the loss can never leave."
             if self.name == "mape" and not rows.y.all():

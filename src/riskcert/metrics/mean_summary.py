@@ -96,10 +96,9 @@ def _extremes(values: Floats, count: int) -> tuple[Floats, Floats]:
         return np.empty(0), np.empty(0)
     if count == 1:
         return values.min(keepdims=True), -values.max(keepdims=True)
-    if values.size > 2 * count:
-        values = np.partition(values, count)
-        top = np.partition(values[count:], -count)[-count:]
-        values = np.append(values[:count], top)
+    if values.size > 2 * (some := 256 * count):  # The extremes of some values rule out most.
+        head, rest = np.sort(values[:some]), values[some:]
+        values = np.append(head, rest[(rest < head[count - 1]) | (rest > head[-count])])
     ordered = np.sort(values)
     return ordered[:count], -ordered[::-1][:count]
 
