@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+from checks_fired import fired
 from populations import classification
 
 import riskcert as rc
@@ -12,17 +13,6 @@ from riskcert.cli import run
 Y, OLD, CANDIDATES = classification(2000)
 NEW = CANDIDATES["better"]
 FLAGS = "--target y --incumbent old --candidate new --loss brier"
-
-
-def fired(call, *arguments, **options):
-    """The name of the check that stops the call, if any does."""
-    try:
-        call(*arguments, **options)
-    except rc.InputError as error:
-        if error.check is None:
-            raise
-        return error.check
-    return None
 
 
 def rare(rate, n, rng):

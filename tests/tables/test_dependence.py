@@ -52,7 +52,10 @@ def test_copies_are_told_from_files_that_agree_by_chance(column, last, copied):
 def test_unused_ids_and_dates_that_repeat_can_group_the_rows(name):
     FRAME.write_csv(name) if name == "f.csv" else FRAME.write_parquet(name)
     table = open_table([name], ["p", "shop_id"])
-    assert table.cluster_columns() == ["user_id", "time:1d", "time:7d", "time:30d"]
+    assert table.cluster_columns() == [
+        "user_id",
+        *(f"time:{n}" for n in ("1d", "3d", "1w", "2w", "1mo")),
+    ]
     (chunk,) = chunks(table.sampled_by("time:1d"), numbers=("p",), group="time:1d")
     assert np.array_equal(chunk.groups, ROW // 24)
     assert np.array_equal(chunk.numbers["p"], FRAME["p"])

@@ -172,7 +172,7 @@ def test_predicted_labels_and_probabilities_are_told_apart_as_rows_come():
 
 
 def test_labels_that_cannot_be_placed_are_refused():
-    with pytest.raises(ValueError, match="`classes`"):
+    with pytest.raises(ValueError, match="`positive`"):
         rc.Watch("brier").update(["spam"], [0.9], [0.8])
     told = rc.Watch("brier", classes=["spam", "ham"]).update(["spam"], [0.0], [1.0])
     assert told.estimate == 1

@@ -89,6 +89,8 @@ def apply(
     model = describe(release.weights) if release.weights else "the incumbent, which was retained"
     name = f"columns '{column}_*' serve" if classes else f"column {column!r} serves"
     say(f"Wrote {rows:,} rows to {out}. The {name} {model}.")
+    if release.threshold is not None:
+        say(f"The column '{column}_positive' is 1 where the score exceeds {release.threshold:g}.")
     if release.guard:
         fell = sum(fallbacks)
         say(f"The guard fell back on the incumbent in {fell:,} of them ({100 * fell / rows:.3g}%).")

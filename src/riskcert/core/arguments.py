@@ -37,5 +37,5 @@ def check_positive(value: float, name: str) -> None:
 
 
 def check_finite(value: float, name: str) -> None:
-    if not math.isfinite(value):
+    if not (hasattr(value, "__float__") and math.isfinite(value)):
         raise InputError(f"{name} must be a finite number, not {value!r}.")

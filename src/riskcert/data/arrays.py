@@ -25,9 +25,10 @@ def as_column(values: Any, name: str) -> NDArray[Any]:
     try:
         array = np.ma.filled(values.astype(float), np.nan) if np.ma.is_masked(values) else values
         array = np.asarray(array)
-        listed = isinstance(values, list | tuple) and array.dtype.kind == "f"
-        if listed and all(isinstance(value, int) for value in values):
-            array = np.array(values, dtype=object)  # As floats, ids past 2**63 would fall together.
+        kind = array.dtype.kind if isinstance(values, list | tuple) else None
+        # As text, a NaN would be a label. As floats, ids past 2**63 would fall together.
+        if kind == "U" or (kind == "f" and all(isinstance(value, int) for value in values)):
+            array = np.array(values, dtype=object)
         if array.dtype == object and array.ndim == 1 and array.size and np.ndim(array[0]):
             array = np.stack(list(array))
     except ValueError as error:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import numpy as np
@@ -22,18 +22,25 @@ WEIGHT, LABEL, LABEL_SQUARED, REORDERED, INCUMBENT = range(5)
 TRUE, CORRECT, PREDICTED = "true", "correct", "predicted by {}".format
 """The kinds of count in `CheckSums.tally`. Models are numbered from 0, the incumbent."""
 
+FRACTION, OUTSIDE, FAR = "between 0 and 1", "outside 0 to 1", "outside -0.5 to 1.5"
+"""With thresholds, the tally counts each model's scores of these kinds."""
+
+FORWARD, BACKWARD = (("queries", way) for way in ("forward", "backward"))
+"""For rankings, it counts the queries whose relevance rises, or falls, with the incumbent."""
+
 _MOST_TALLIED = 5_000
 
 
 @dataclass(frozen=True, kw_only=True)
 class CheckSums:
-    """Sums over a sample of each chunk of a classifier's predictions.
+    """Sums over a sample of each chunk.
 
     `moments` holds the sum over sampling units of each weighted term, and below that the sums of
     their products. `class_weights` is each class's total weight. `soft` counts each model's rows
     with a probability other than 0 and 1, and `ones` those that are certain of a later class than
     the first. `histogram` has the incumbent's rounded scores, and then the weight of each of two
     classes at each. `tally` counts classes by name. What a metric does not need is None or empty.
+    For a numeric target, the terms are 1, the target, the incumbent and the first candidate.
     """
 
     rows: int
@@ -46,10 +53,18 @@ class CheckSums:
 
     @classmethod
     def of(cls, reader: RowReader, chunk: Chunk) -> "CheckSums":
-        if length(chunk) > 2 * SAMPLE_ROWS:
+        needs = reader.needs
+        of_queries = needs.on_order and needs.target == "number"
+        if length(chunk) > 2 * SAMPLE_ROWS and not of_queries:
             chunk = taken(chunk, _spread(length(chunk)))
-        rows, needs = reader.rows(chunk), reader.needs
+        rows = reader.rows(chunk)
         weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
+        if of_queries:
+            return cls(rows=len(weights), moments=np.zeros((2, 1)), tally=_query_tally(rows))
+        if needs.target == "number":
+            plain = replace(rows, weights=None, groups=None)
+            terms = [np.ones(len(weights)), rows.y, rows.incumbent, rows.candidates[0]]
+            return cls(rows=len(weights), moments=_moments(plain, weights, terms))
         if reader.reading.predicts_labels:
             moments = _moments(rows, weights, [np.ones(len(weights))])
             return cls(rows=len(weights), moments=moments, tally=_label_tally(reader, chunk, rows))
@@ -62,13 +77,14 @@ class CheckSums:
         if needs.on_probabilities or (count > 2 and needs.probabilities):
             other = 1 - models[0] if count == 2 else models[0][:, _other_order(reader)]
             terms += [_brier(rows.y, values) for values in (other, *models)]
-        if needs.on_probabilities:
+        if needs.on_probabilities or needs.on_order:
             found["soft"], found["ones"] = np.transpose(list(map(_certainty, models))).astype(float)
         if count > 2:
             found["class_weights"] = np.bincount(rows.y, weights, count).astype(float)
         elif needs.on_decisions:
             found["histogram"] = _histogram(models[0], weights, label)
         tally = _class_tally(reader, rows.y, models[0].argmax(axis=1)) if count > 2 else {}
+        tally |= _scale_tally(models) if needs.thresholds else {}
         return cls(rows=len(label), moments=_moments(rows, weights, terms), tally=tally, **found)
 
     def __add__(self, other: "CheckSums") -> "CheckSums":
@@ -161,6 +177,25 @@ def _class_tally(reader: RowReader, y: Ints, predicted: Ints) -> dict[tuple[str,
         for label, count in zip(classes, np.bincount(indices).tolist(), strict=False)
         if count
     }
+
+
+def _scale_tally(models: list[Floats]) -> dict[tuple[str, str], int]:
+    tally: dict[tuple[str, str], int] = {}
+    for index, scores in enumerate(models):
+        distance = np.abs(scores - 0.5)
+        kinds = {FRACTION: distance < 0.5, OUTSIDE: distance > 0.5, FAR: distance > 1}
+        tally |= {(PREDICTED(index), kind): int(found.sum()) for kind, found in kinds.items()}
+    return tally
+
+
+def _query_tally(rows: Rows) -> dict[tuple[str, str], int]:
+    """Scores need not be comparable between queries, so each query is judged by itself."""
+    assert rows.groups is not None
+    query, sizes = rows.groups, np.bincount(rows.groups)
+    y, scores = (v - (np.bincount(query, v) / sizes)[query] for v in (rows.y, rows.incumbent))
+    slopes = np.bincount(query, y * scores)
+    rounding = 1e-9 * np.bincount(query, np.abs(rows.y * rows.incumbent))
+    return {FORWARD: int((slopes > rounding).sum()), BACKWARD: int((slopes < -rounding).sum())}
 
 
 def _label_tally(reader: RowReader, chunk: Chunk, rows: Rows) -> Mapping[tuple[str, str], int]:

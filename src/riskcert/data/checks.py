@@ -12,22 +12,23 @@ from statistics import NormalDist
 import numpy as np
 
 from riskcert.core.errors import AssumptionError, InputError
-from riskcert.core.types import Floats
+from riskcert.core.types import Floats, Ints
 from riskcert.data import check_sums as terms
 from riskcert.data.check_sums import CORRECT, PREDICTED, TRUE, CheckSums
 from riskcert.data.chunks import collected, joined
 from riskcert.data.columns import Columns, distinct
 from riskcert.data.labels import class_key, few
 from riskcert.data.rows import RowReader, Rows
+from riskcert.data.scales import misplaced_threshold, other_units
 from riskcert.data.table import Table
 
-CHECKS = ("no-skill", "hard-labels", "same-model", "dependence")
+CHECKS = ("no-skill", "hard-labels", "scale", "same-model", "dependence")
 
 CLEARLY = 3.09
 """Standard errors that chance exceeds once in a thousand times."""
 
 _SOMEWHAT = 1.645
-_FEWEST_CLUSTERS = 20
+_FEWEST_CLUSTERS, _FEWEST_PERIODS = 20, 5
 
 _RESTATE = "If the classes are in another order, state it with `positive` or `classes`."
 _BY_OUTCOME = "If the labels of one outcome arrive sooner, use only rows old enough to have either."
@@ -77,7 +78,15 @@ def check_copies(table: Table) -> None:
 def check_predictions(
     sums: CheckSums, reader: RowReader, accept: Collection[str], clearly: float = CLEARLY
 ) -> None:
-    """The checks of a classifier's predictions, which stop at that many standard errors."""
+    """The checks of the predictions, which stop at that many standard errors."""
+    numeric = reader.needs.target == "number"
+    find = other_units if numeric else misplaced_threshold
+    if "scale" not in accept and (sign := find(sums, reader, clearly)):
+        raise stopped("scale", *sign)
+    if "no-skill" not in accept:
+        _check_queries(sums, reader.columns, clearly)
+    if numeric:
+        return
     if "hard-labels" not in accept:
         _check_hard_labels(sums, reader.columns, clearly)
     if "no-skill" not in accept and sums.moments[0, terms.WEIGHT] > 0:
@@ -85,7 +94,7 @@ def check_predictions(
 
 
 def _check_hard_labels(sums: CheckSums, columns: Columns, clearly: float) -> None:
-    """Stop if, under a loss on probabilities, one model gives only 0 and 1 and another does not."""
+    """Stop if one model gives only 0 and 1 and another does not, where the metric wants more."""
     # A forest can be certain of most rows, so a few rows say nothing.
     if sums.soft is None or sums.ones is None or sums.rows < 5 * clearly**2:
         return
@@ -95,11 +104,23 @@ def _check_hard_labels(sums: CheckSums, columns: Columns, clearly: float) -> Non
         if not soft and sums.soft[softest] >= max(clearly**2, 0 if ones else sums.rows / 2):
             raise stopped(
                 "hard-labels",
-                f"{name} holds only 0 and 1, while {columns.models[softest]} holds probabilities. "
+                f"{name} holds only 0 and 1, while {columns.models[softest]} holds scores. "
                 "This metric would reward the form of the predictions, and not the better model.",
                 "Give every model's probabilities: use predict_proba, not predict.",
                 "Compare the models' decisions, with a metric such as accuracy.",
             )
+
+
+def _check_queries(sums: CheckSums, columns: Columns, clearly: float) -> None:
+    forward, backward = (sums.tally.get(way, 0) for way in (terms.FORWARD, terms.BACKWARD))
+    if backward - forward > clearly * math.sqrt(backward + forward):
+        raise stopped(
+            "no-skill",
+            f"{columns.incumbent} is lower for the more relevant results in {backward:,} queries, "
+            f"and higher in {forward:,}.",
+            "A higher score must mean a better place, so negate ranks and distances.",
+            "A higher target must mean a more relevant result.",
+        )
 
 
 def _check_skill(sums: CheckSums, reader: RowReader, clearly: float) -> None:
@@ -109,7 +130,8 @@ def _check_skill(sums: CheckSums, reader: RowReader, clearly: float) -> None:
     if reader.reading.predicts_labels:
         _check_vocabulary(sums, reader, clearly)
     confused = _confused_class(sums, clearly)
-    if sums.soft is not None and (evidence := _worse_than_base_rate(sums, confused, clearly)):
+    calibrated = reader.needs.on_probabilities and sums.soft is not None
+    if calibrated and (evidence := _worse_than_base_rate(sums, confused, clearly)):
         raise stopped(
             "no-skill",
             f"{name} {evidence}{read_as}.",
@@ -271,12 +293,12 @@ def check_dependence(
     """Stop if an unused column of dates or ids clusters the rows enough to undo a release."""
     names: Collection[str] = getattr(table, "cluster_columns", tuple)()
     request, group = reader.request("Checking for dependence"), reader.columns.group
-    for name in names:
+    for name in (name for name in names if name != group):
         wanted = replace(request, labels=distinct(*request.labels, name, group), group=None)
         chunk = joined(collected(table.sampled_by(name), wanted))  # type: ignore[attr-defined]
         clusters = chunk.labels[name].codes
         count = len(chunk.labels[name].levels)
-        if not _FEWEST_CLUSTERS <= count < len(clusters):
+        if not (_FEWEST_PERIODS if ":" in name else _FEWEST_CLUSTERS) <= count < len(clusters):
             continue
         rows = reader.rows(chunk)
         units = np.arange(len(clusters)) if group is None else chunk.labels[group].codes
@@ -293,7 +315,7 @@ def check_dependence(
             deviation = math.sqrt(by_unit * (units.max() + 1)) / (weights.sum() or 1)
             if 0 < claim.z_score < needed * inflation * (
                 deviation if claim.scaled else 1
-            ) and _differ(changes, clusters):
+            ) and _differ(changes, clusters, units):
                 raise stopped(
                     "dependence",
                     f"Rows that share a value of {name!r} change together, so they are not "
@@ -304,13 +326,19 @@ def check_dependence(
                 )
 
 
-def _differ(values: Floats, clusters: np.ndarray) -> bool:
-    """Whether the clusters' means differ at level 0.001, by the F-test in Paulson's normal form."""
+def _differ(changes: Floats, clusters: Ints, units: Ints) -> bool:
+    """Whether the clusters' means differ at level 0.001, by the F-test in Paulson's normal form.
+
+    The rows that one unit has in one cluster count as one value.
+    """
+    pairs = clusters.astype(np.int64) * len(units) + units
+    _, first_rows, cell = np.unique(pairs, return_index=True, return_inverse=True)
+    values, clusters = np.bincount(cell, changes) / np.bincount(cell), clusters[first_rows]
     sizes, centred = np.bincount(clusters), values - values.mean()
     between = float(np.sum(np.bincount(clusters, centred) ** 2 / sizes))
     within = float(centred @ centred) - between
     if within <= 1e-12 * between:
-        return between > 0
+        return between > 0 and len(values) > len(sizes)
     first, second = len(sizes) - 1, len(values) - len(sizes)
     root, a, b = (between * second / (within * first)) ** (1 / 3), 2 / 9 / first, 2 / 9 / second
     return (1 - b) * root - (1 - a) > CLEARLY * math.sqrt(a + b * root**2)

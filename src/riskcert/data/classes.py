@@ -33,6 +33,10 @@ MOST_CLASSES = 100_000
 _STAGE = "Reading the labels"
 _BITS = frozenset({"0", "1"})
 _SYNONYMS = {"no": "0", "yes": "1", "0": "no", "1": "yes"}
+_TWO_COLUMNS = (
+    "Give only the column of one class, and name that class as `positive`.",
+    "Give `classes`, in the order of the columns (in scikit-learn, the model's classes_).",
+)
 
 
 @dataclass(frozen=True)
@@ -94,6 +98,12 @@ def read_classes(
     seen = earlier or ClassReading()
     stated = seen.stated if classes is None else stated_classes(classes)
     reading = ClassReading(stated=stated, width=width, names=table.class_names(columns.incumbent))
+    if columns.target is not None and needs.target == "none":
+        raise InputError(
+            f"The {needs.title} takes each model's column as its results, and ignores `y`.",
+            "If the columns are predictions, choose a `metric` such as auc, accuracy or mae.",
+            "If they hold each item's score or loss already, leave out `y`.",
+        )
     if needs.target != "class":
         return reading
     may_be_labels = needs.labels != "never" and not width
@@ -120,6 +130,13 @@ def read_classes(
         return _of_matrices(reading, table, columns, needs, positive)
     if needs.ties and (ties := set(filter(_is_tie, labels))) and labels - ties <= _BITS:
         labels, reading = _BITS, replace(reading, ties=True)
+    if needs.binary and len(found_labels := set(map(class_key, labels))) > 2:
+        raise InputError(
+            f"The {needs.title} is for two classes, but {target} holds {len(found_labels):,}: "
+            f"{few(sorted(found_labels))}.",
+            "Choose a metric for more classes, such as macro_f1, or for numbers, such as mae.",
+            "Correct any labels that are misspelt, and fill in any that are a code for unknown.",
+        )
     count = None if reading.predicts_labels and not needs.binary else 2
     text = not reading.predicts_labels and _sorts_as_text(table, target, labels, 2)
     found = ordered_classes(labels, count, target, stated, positive, text)
@@ -183,15 +200,18 @@ def _of_matrices(
         both = ordered_classes(reading.labels, 2, target, None, positive)
         unnamed = both if list(both) == sorted(both) and not all(map(is_whole, both)) else None
     text = unnamed is None and _sorts_as_text(table, target, reading.labels, width or 2)
-    unnamed = ordered_classes(reading.labels, width, target, unnamed, text=text)
+    try:
+        unnamed = ordered_classes(reading.labels, width, target, unnamed, text=text)
+    except InputError as error:
+        if unnamed is None and width == len(reading.labels) == 2:
+            raise error.replace(remedies=_TWO_COLUMNS) from None
+        raise
     classes = named.get(columns.incumbent, unnamed)
     if sorted(positions(classes, unnamed)) != list(range(len(classes))):
         raise InputError(f"{columns.incumbent} has columns for {few(classes)}, not {few(unnamed)}.")
     if width == 2 and (positive is not None or (needs.binary and not needs.symmetric)):
-        # The positive class is stated, is the last of `classes`, or speaks for itself.
-        classes = ordered_classes(
-            classes, 2, target, stated if positive is None else None, positive
-        )
+        # Here `classes` is only the order of the columns, so it does not name the positive one.
+        classes = ordered_classes(classes, 2, target, None, positive)
     orders = {}
     for model, order in zip(headers, column_orders(headers, unnamed), strict=True):
         order = [order[index] for index in positions(classes, unnamed)]

@@ -177,9 +177,9 @@ def ordered_classes(
     raise InputError(
         f"{name} holds {few(listed)}, and nothing says which "
         + ("class the predictions are for." if count == 2 else f"of {count} columns is whose."),
-        "Give `positive`: the class whose probability or score is predicted." * (count == 2),
+        "Give `positive`: the class that a score, a threshold or a recall is for." * (count == 2),
         f"Give `classes`: all {count}, in the order of the predictions (in scikit-learn, the "
-        "model's classes_)." + " For two classes, that is negative, then positive." * (count == 2),
+        "model's classes_)." * (count > 2),
         discreet="Nothing says which class each prediction is for. Give `positive` or `classes`.",
     )
 

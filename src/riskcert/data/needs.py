@@ -1,5 +1,6 @@
 """What a metric needs of each row."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -35,6 +36,9 @@ class Needs:
     on_probabilities, on_decisions : bool
         For the checks: whether the metric judges a classifier's probabilities, as the log loss
         does, or its decisions and rankings.
+    on_order, thresholds : bool, sequence of float
+        For the checks: whether it judges only the order of the scores, as AUC and NDCG do, and
+        each model's threshold if any is given.
 
     Examples
     --------
@@ -57,6 +61,8 @@ class Needs:
     ties: bool = False
     on_probabilities: bool = False
     on_decisions: bool = True
+    on_order: bool = False
+    thresholds: Sequence[float] = ()
 
     @property
     def probabilities(self) -> bool:
@@ -84,5 +90,6 @@ class Needs:
             ties=self.ties and other.ties,
             on_probabilities=self.on_probabilities or other.on_probabilities,
             on_decisions=self.on_decisions or other.on_decisions,
+            on_order=self.on_order or other.on_order,
             labels=min(self.labels, other.labels, key=_STRICTEST_FIRST.index),
         )

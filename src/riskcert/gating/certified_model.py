@@ -92,7 +92,10 @@ class CertifiedModel(BaseEstimator):
         values = self._served(X, sample_weight)
         if not hasattr(self, "classes_") or self._gives("predict") or self.release.predicts_labels:
             return values
-        threshold = self.release.threshold
+        model, threshold = self._models[0], self.release.threshold
+        as_it_is = not (self.release.decides or self.release.requires_apply)
+        if as_it_is and classes_of(model) is not None:  # It may have a threshold of its own.
+            return predicted(model, X, "the model", ["predict"], None)
         if threshold is None and values.ndim == 1 and self._gives("decision_function"):
             threshold = 0.0
         return self.classes_[self._order][Prediction(values.astype(float), threshold).classes]

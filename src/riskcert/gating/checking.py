@@ -119,7 +119,7 @@ def _stand_in(metric: Metric, rows: Rows, prediction: Prediction) -> Floats:
 def _summarize(reader: RowReader, summarize: Callable[[Chunk], T], chunk: Chunk) -> _Checked:
     summary, columns = summarize(chunk), reader.columns
     equal = (n for n, c in columns.candidates.items() if _same(chunk, c, columns.incumbent))
-    sums = CheckSums.of(reader, chunk) if reader.needs.target == "class" else None
+    sums = CheckSums.of(reader, chunk) if reader.needs.target != "none" else None
     return summary, sums, frozenset(equal)
 
 

@@ -113,6 +113,7 @@ def release_of(policy: Policy, update: Mixture | None) -> Release:
         setup.reading.plain or setup.reading.classes,
         classes[1] if len(classes := setup.reading.classes or ()) == 2 else None,
         setup.reading.predicts_labels,
+        bool(setup.thresholds) or any(m.needs.labels != "never" for m in policy.metrics.values()),
     )
 
 

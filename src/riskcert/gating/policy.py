@@ -14,7 +14,7 @@ from riskcert.core.types import REAL_LINE
 from riskcert.core.updates import Lattice
 from riskcert.data.classes import ClassReading, read_classes
 from riskcert.data.columns import Columns
-from riskcert.data.needs import Needs
+from riskcert.data.needs import UNIT, Needs
 from riskcert.data.rows import RowReader, shared_width
 from riskcert.data.table import Table
 from riskcert.gating.requirements import Requirement
@@ -115,7 +115,10 @@ class Policy:
 
     @property
     def needs(self) -> Needs:
-        return reduce(operator.and_, (metric.needs for metric in self.metrics.values()))
+        needs = reduce(operator.and_, (metric.needs for metric in self.metrics.values()))
+        if self.setup.thresholds:  # A threshold is for one class, even if no metric uses it.
+            return replace(needs, binary=True, symmetric=False, thresholds=self.setup.thresholds)
+        return needs
 
     @property
     def reader(self) -> RowReader:
@@ -179,6 +182,7 @@ class Policy:
             )
         for metric, criterion in binding:
             metric.check(criterion)
+            _refuse_percentages(metric, criterion)
 
     def demands_gain(self, criterion: Criterion) -> bool:
         """Whether a model that equals the incumbent fails the criterion."""
@@ -186,6 +190,18 @@ class Policy:
             return False
         gain = 0 if criterion.factor == 1 else self.metrics[criterion.metric].relative_factor(1) - 1
         return (criterion.factor - 1) * gain >= 0
+
+
+def _refuse_percentages(metric: Metric, criterion: Criterion) -> None:
+    """Every model would meet "auc >= incumbent - 1", which is meant as one point."""
+    is_share = not isinstance(metric, MeanMetric) or metric.value_range == UNIT
+    is_loss = isinstance(metric, MeanLoss) and not metric.higher_is_better
+    size = abs(criterion.offset)
+    if size >= 1 and is_share and not is_loss and "per" not in metric.setup.features:
+        raise InputError(
+            f"The {metric.title} is at most 1, so a limit or margin of {size:g} says nothing.",
+            f"For {size:g}%, write {size / 100:g}.",
+        )
 
 
 def _named_metrics(settings: Settings, required: Sequence[str]) -> dict[str, Metric]:
@@ -274,10 +290,10 @@ def _main_criteria(
         return []
     relative, each = settings.relative_margin, settings.slice_margin
     factor = metrics[name].relative_factor(relative) if relative else 1.0
-    if factor <= 0:
+    if abs(relative or 0) >= 1:
         raise InputError(
             f"`relative_margin` is a share of the incumbent's value, so it cannot be {relative}.",
-            "For a gain of 1%, give 0.01.",
+            "For a gain of 1%, give 0.01. For at most 1% worse, give -0.01.",
         )
     criteria = [Criterion(metric=name, factor=factor, offset=0.0 - settings.margin)]
     if each is not None and columns.slices:

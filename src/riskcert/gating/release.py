@@ -68,8 +68,9 @@ class Release:
     classes, positive
         The classes in the order of a matrix whose columns have no names and, of two classes, the
         one that the `threshold` is for.
-    predicts_labels : bool
-        Whether the models give class labels, and not scores.
+    predicts_labels, decides : bool
+        Whether the models give class labels, and not scores; and whether the gate settled which
+        class is predicted, and not only the scores.
 
     Examples
     --------
@@ -86,6 +87,7 @@ class Release:
     classes: tuple[str, ...] | None = None
     positive: str | None = None
     predicts_labels: bool = field(default=False, compare=False)
+    decides: bool = field(default=True, compare=False)
 
     @property
     def requires_apply(self) -> bool:

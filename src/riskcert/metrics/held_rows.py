@@ -131,7 +131,8 @@ class RankMetric(Metric):
     @property
     def needs(self) -> Needs:
         symmetric = self.symmetric or self.certified_by is not None
-        return replace(self.score_needs(), symmetric=symmetric)
+        on_order = isinstance(self, CertifiedRankMetric)
+        return replace(self.score_needs(), symmetric=symmetric, on_order=on_order)
 
     def can_hold(self, count: int) -> bool:
         """Whether that many rows may be kept in memory. If not, the gate is refused."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from riskcert.core.errors import InputError
 from riskcert.core.types import Bools, Floats, Interval
+from riskcert.data.labels import few, is_whole, positions
 from riskcert.data.needs import UNIT, Needs
 from riskcert.data.rows import Rows
 from riskcert.metrics.base import Metric, number_in
@@ -85,7 +86,8 @@ class CostMatrix(MeanMetric):
     ----------
     costs : array-like of shape (classes, classes)
         ``costs[i][j]`` is the cost of predicting class j for a row of class i, as in
-        scikit-learn's confusion matrix. Of two classes, the negative one comes first.
+        scikit-learn's confusion matrix. Of two classes, the negative one comes first. More
+        classes are in the order of `classes`, or of a model's `classes_`, or else rising numbers.
 
     Examples
     --------
@@ -111,6 +113,7 @@ class CostMatrix(MeanMetric):
                 "Give a row for each true class and a column for each predicted class, or write "
                 "cost:FP,FN for the costs of a false positive and of a false negative.",
             )
+        self._ordered = self.costs  # In the order in which the predictions are read.
         self.name = "cost:" + "/".join(",".join(f"{c:.15g}" for c in row) for row in self.costs)
         self.value_range = Interval(float(self.costs.min()), float(self.costs.max()))
 
@@ -128,7 +131,16 @@ class CostMatrix(MeanMetric):
                 f"The costs are for {len(self.costs)} classes, but there are {setup.class_count}.",
                 "Give a cost for every pair of classes, and name them all with `classes`.",
             )
-        return super().prepared(setup)
+        metric, classes = super().prepared(setup), setup.reading.classes or ()
+        if len(classes) > 2:
+            if not (setup.reading.stated or all(map(is_whole, classes))):
+                raise InputError(
+                    f"Nothing says which row of the costs is for which of {few(classes)}.",
+                    "Give `classes`, in the order of the costs.",
+                )
+            order = positions(classes, setup.reading.stated or sorted(classes, key=int))
+            metric._ordered = self.costs[np.ix_(order, order)]
+        return metric
 
     @property
     def needs(self) -> Needs:
@@ -143,4 +155,4 @@ class CostMatrix(MeanMetric):
             where = rows.locate(int(prediction.classes.argmin()))
             problem = f"The predicted label at {where} is not among the classes, so it has no cost."
             raise InputError(problem, "Name every class with `classes`.", where=where)
-        return self.costs[rows.y, prediction.classes]
+        return self._ordered[rows.y, prediction.classes]

@@ -60,7 +60,8 @@ class _QueryMetric(MeanMetric):
 
     @property
     def needs(self) -> Needs:
-        return Needs(title=self.title, target="number", targets=Interval(0.0, math.inf))
+        relevance = Interval(0.0, math.inf)
+        return Needs(title=self.title, target="number", targets=relevance, on_order=True)
 
     def row_values(self, rows: Rows, prediction: Prediction) -> Floats:
         assert rows.groups is not None

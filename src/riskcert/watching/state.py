@@ -102,7 +102,7 @@ class WatchState:
         reading = reading_after(table, self.policy, self.rows)
         state, chunks = self.changed(reading=reading)._new_rows(table)
         sums, reader = state.sums, state.policy.reader
-        for chunk in chunks if reader.needs.target == "class" and not self.decided else ():
+        for chunk in chunks if reader.needs.target != "none" and not self.decided else ():
             sums = sums + CheckSums.of(reader, chunk) if sums else CheckSums.of(reader, chunk)
         state = state.changed(rows=state.rows + sum(map(length, chunks)), sums=sums)
         while chunks and state.evidence is None:

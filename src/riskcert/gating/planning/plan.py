@@ -66,7 +66,7 @@ def plan(
     True
     """
     table, columns, settings = question(y, incumbent, candidates, loss=loss, **options)
-    return plan_table(table, columns, settings, power, len(incumbent), pool)
+    return plan_table(table, columns, settings, power, len(incumbent if y is None else y), pool)
 
 
 def plan_table(

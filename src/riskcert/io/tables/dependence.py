@@ -15,7 +15,7 @@ from riskcert.io.tables.source import FILE_STRIDE, Source
 
 SAMPLE_ROWS = 200_000
 
-_PERIODS = ("1d", "7d", "30d")
+_PERIODS = ["1d", "3d", "1w", "2w", "1mo"]
 _FEW_VALUES = 50
 _TELLING_ROWS = 20
 """Two files do not agree by chance on this many unusual rows."""
@@ -53,15 +53,15 @@ def copied_files(source: Source) -> tuple[str, str] | None:
 def cluster_samples(source: Source, used: Collection[str]) -> dict[str, pl.DataFrame]:
     """For each unused column of ids or dates whose values repeat, some rows' places and values.
 
-    Dates are also given by periods, under names such as `time:1d`.
+    Dates are also given by periods, under names such as `time:1d`, even if they are in use.
     """
-    names = [name for name in source.plain_columns(in_lists=False) if name not in used]
+    names = list(source.plain_columns(in_lists=False))
     texts = [name for name in names if is_text(source.header[name]) and not is_id(name)]
     dates = [name for name in names if source.header[name] in (pl.Date, pl.Datetime)]
     dates += [cells.name for cells in source.head(texts) if _holds_dates(cells)]
     samples: dict[str, pl.DataFrame] = {}
-    for name in filter(lambda name: name in dates or is_id(name), names):
-        samples |= _samples(source, name, ["", *_PERIODS * (name in dates)])
+    for name in filter(lambda name: name in dates or (is_id(name) and name not in used), names):
+        samples |= _samples(source, name, [""] * (name not in used) + _PERIODS * (name in dates))
     return samples
 
 
@@ -93,7 +93,7 @@ def _samples(source: Source, name: str, periods: Sequence[str]) -> dict[str, pl.
         return frames
 
     samples: dict[str, pl.DataFrame] = {}
-    parts = ordered_map(sample, source.select([*source.names, name])[1])
+    parts = ordered_map(sample, source.select(list(dict.fromkeys([*source.names, name])))[1])
     for period, frames in zip(periods, zip(*parts, strict=True), strict=True):
         rows = pl.concat(frames).unique(place, maintain_order=True)
         whole = rows.filter("all")

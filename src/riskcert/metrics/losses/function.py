@@ -9,7 +9,7 @@ from riskcert.core.errors import InputError
 from riskcert.core.types import Floats
 from riskcert.metrics.losses.base import Loss, Targets
 
-_PROBED = 3
+_PROBED, _COMPARED = 3, 256
 
 
 class FunctionLoss(Loss):
@@ -41,7 +41,24 @@ class FunctionLoss(Loss):
                 f"The function {self.name} gives a row a loss that depends on the other rows.",
                 "Compute each row's loss from that row alone, with no mean or rank of the sample.",
             )
+        if prediction.ndim == 1 and len(y):
+            self._refuse_a_score(y[:_COMPARED], prediction[:_COMPARED], values[:_COMPARED])
         return values
+
+    def _refuse_a_score(self, y: Targets, prediction: Floats, values: Floats) -> None:
+        """Among predictions that lie between the targets, a loss is least for the perfect one."""
+        between = (y.min() <= prediction) & (prediction <= y.max())
+        try:
+            with np.errstate(all="ignore"):
+                gains = (self._called(y, y.astype(float)) - values)[between]
+        except Exception:  # It need not be defined there, as with the logarithm of 0.
+            return
+        if (gains >= 0).all() and (gains > 0).sum() >= 5:
+            raise InputError(
+                f"The function {self.name} is highest for a perfect prediction, but it is read as "
+                "a loss, for which lower is better.",
+                "Return minus the score.",
+            )
 
     def _called(self, y: Targets, prediction: Floats) -> Floats:
         try:
