@@ -24,6 +24,23 @@ def sums(codes: Ints, values: Floats, size: int = 0) -> Floats:
     return np.bincount(codes, values, size).astype(float, copy=False)
 
 
+def _counted(codes: Ints) -> tuple[Ints, Ints]:
+    """The codes that occur, and how often. Unless they are sparse, counting beats sorting."""
+    if codes.max(initial=0) > 8 * codes.size:
+        return np.unique(codes, return_counts=True)
+    present = np.flatnonzero(counts := np.bincount(codes))
+    return present, counts[present]
+
+
+def _numbered(codes: Ints) -> tuple[Ints, Ints]:
+    """The codes that occur, and the place of each code among them."""
+    if (top := codes.max(initial=0)) > 8 * codes.size:
+        return np.unique(codes, return_inverse=True)
+    present, places = _counted(codes)[0], np.empty(top + 1, np.intp)
+    places[present] = np.arange(present.size)
+    return present, places.take(codes)
+
+
 @dataclass(frozen=True)
 class CellSample(ABC):
     """A sample of units. `cells` are the codes of the cells that occur, in increasing order."""
@@ -34,16 +51,17 @@ class CellSample(ABC):
     def of(cell: Ints, weight: Floats | None = None, group: Ints | None = None) -> "CellSample":
         """Summarize rows. No group may have rows in another sample that this one is added to."""
         if weight is None and group is None:
-            cells, counts = np.unique(cell, return_counts=True)
+            cells, counts = _counted(cell)
             return CountedCells(cells, counts.astype(float))
         weight = np.ones(cell.size) if weight is None else weight
-        cells, place = np.unique(cell, return_inverse=True)
+        cells, place = _numbered(cell)
         if group is None:
             ends = np.cumsum(np.bincount(place))
-            parts = np.split(weight[np.argsort(place, kind="stable")], ends)[:-1]
+            order = np.argsort(place.astype(np.min_scalar_type(cells.size)), kind="stable")
+            parts = np.split(weight[order], ends)[:-1]
             return WeightedCells(cells, tuple(Summary.of(part, _LEVEL) for part in parts))
-        unit = np.unique(group, return_inverse=True)[1]
-        pairs, pair = np.unique(unit * cells.size + place, return_inverse=True)
+        unit = _numbered(group)[1]
+        pairs, pair = _numbered(unit * cells.size + place)
         return GroupedCells(cells, *np.divmod(pairs, max(cells.size, 1)), sums(pair, weight))
 
     @property
@@ -104,7 +122,7 @@ class WeightedCells(CellSample):
 
     weights: tuple[Summary, ...]
 
-    @property
+    @cached_property
     def totals(self) -> Floats:
         return np.array([weights.total for weights in self.weights])
 
@@ -138,7 +156,7 @@ class GroupedCells(CellSample):
     place: Ints
     weight: Floats
 
-    @property
+    @cached_property
     def totals(self) -> Floats:
         return sums(self.place, self.weight, self.cells.size)
 
@@ -157,7 +175,10 @@ class GroupedCells(CellSample):
 
     def __add__(self, other: Self) -> Self:
         cells = np.union1d(self.cells, other.cells)
-        places = [np.searchsorted(cells, part.cells)[part.place] for part in (self, other)]
+        places = [
+            p.place if p.cells.size == cells.size else np.searchsorted(cells, p.cells)[p.place]
+            for p in (self, other)
+        ]
         return replace(
             self,
             cells=cells,

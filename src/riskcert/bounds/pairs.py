@@ -32,6 +32,8 @@ class Placements:
         """The same, after multiplying each of the others by its weight."""
         sums = np.zeros(weights.size + 1)
         np.cumsum(weights.take(self.order_of_others), out=sums[1:])
+        if self.through is self.below:
+            return sums.take(self.below) / weights.size
         return (sums.take(self.below) + sums.take(self.through)) / (2 * weights.size)
 
 
@@ -56,11 +58,11 @@ class Wins:
 
         starts = np.flatnonzero(np.append(True, columns[1:] != columns[:-1]))
         ranks = np.repeat(starts, np.diff(starts, append=columns.size))
+        ends = [below] if np.array_equal(below, through) else [below, through]  # Ties need both.
+        of_rows, of_columns = [_unsorted(x, row_order) for x in ends], list(map(rows_below, ends))
         return cls(
-            Placements(
-                column_order.astype(np.int32), *(_unsorted(x, row_order) for x in (below, through))
-            ),
-            Placements(row_order.astype(np.int32), rows_below(through), rows_below(below)),
+            Placements(column_order.astype(np.int32), of_rows[0], of_rows[-1]),
+            Placements(row_order.astype(np.int32), of_columns[-1], of_columns[0]),
             _unsorted(ranks, column_order),
         )
 

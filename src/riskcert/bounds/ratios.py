@@ -9,6 +9,7 @@ The proof is in docs/proofs/ratios.md.
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import product
 from statistics import NormalDist
 from typing import NamedTuple
@@ -19,7 +20,6 @@ from riskcert.bounds.cells import CellSample, CountedCells
 from riskcert.bounds.dirichlet import rough_radius
 from riskcert.bounds.dirichlet_tail import Exceedance
 from riskcert.bounds.inversion import least_proved
-from riskcert.bounds.summary import Summary
 from riskcert.core.types import Floats, Ints
 
 INTERVAL_SHARE = 0.08
@@ -206,21 +206,29 @@ class PairedRatios:
     def _total(self, values: Floats) -> Floats:
         return values[:, self.sample.cells] @ self.sample.totals
 
-    def _units(self, values: Floats) -> tuple[Summary, float]:
-        """The units' values, and a limit on them that covers all eight cells, seen or not."""
+    def _seen(self, values: Floats) -> tuple[Floats, float]:
+        """The values of the sample's cells, and a limit on a unit that covers all eight cells."""
         values = values + _ROUNDING * (values != 0)
-        units = self.sample.project(values[self.sample.cells])
-        return units, self.most_weight * max(float(values.max()), _ROUNDING) * (1 + 1e-9)
+        high = self.most_weight * max(float(values.max()), _ROUNDING) * (1 + 1e-9)
+        return values[self.sample.cells], high
+
+    @cached_property
+    def _products(self) -> Floats:
+        """The sum over units of the product of their weights in each pair of cells."""
+        size = self.sample.cells.size
+        return np.array(list(map(self.sample.products, np.eye(size)))).reshape(size, size)
 
     def _rough(self, values: Floats, level: float, growth: float = 1.0) -> float:
         """A quick guess at Gaffke's bound on the units' mean."""
-        units, high = self._units(values)
-        mean, deviation = units.mean, math.sqrt(units.variance)
-        return mean + rough_radius(deviation, high - mean, units.count * growth, level)
+        (values, high), count = self._seen(values), max(self.sample.count, 1)
+        mean = float(self.sample.totals @ values) / count
+        deviation = math.sqrt(max(float(values @ self._products @ values) / count - mean**2, 0.0))
+        return mean + rough_radius(deviation, high - mean, self.sample.count * growth, level)
 
     def _surplus(self, values: Floats, level: float) -> float:
         """By how many normal deviations Gaffke's test proves a negative mean; 0 is just enough."""
-        units, high = self._units(values)
+        values, high = self._seen(values)
+        units = self.sample.project(values)
         if not (units.total < -1e-9 * high and units.high <= high):
             return -math.inf
         tail = Exceedance(units, high, 0.0).tail().log

@@ -48,11 +48,11 @@ class RocPoints:
     @classmethod
     def of(cls, positive: Bools, scores: Floats, weights: Floats | None) -> "RocPoints":
         def descending(rows: Bools) -> tuple[Floats, Floats]:
-            values = -scores[rows]
+            values = -scores.compress(rows)
             if weights is None:
                 return np.sort(values), np.arange(values.size + 1.0)
             order = np.argsort(values)
-            return values[order], np.append(0.0, weights[rows][order].cumsum())
+            return values[order], np.append(0.0, weights.compress(rows)[order].cumsum())
 
         (places, caught), (others, alarms) = descending(positive), descending(~positive)
 

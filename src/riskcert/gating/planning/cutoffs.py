@@ -80,7 +80,8 @@ class Cutoffs:
             cuts = cuts or [_cut(values if setup.trim else np.zeros(count), ranks)]
             below, within = np.min([lasting for _, lasting in cuts], axis=0)
             served = below if guarded and not closed else within
-            terms = [(within, None), (served, None), *((served, values**k) for k in (1, 2, 3))]
+            powers = None, values, values * values, values * values * values
+            terms = [(within, None), *((served, power) for power in powers)]
             for row, (lasting, term) in enumerate(terms):
                 sums[row, :, place] = np.cumsum(np.bincount(lasting, term, ranks.size + 1)[:0:-1])[
                     ::-1
