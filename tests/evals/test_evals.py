@@ -116,3 +116,28 @@ def test_a_blind_ledger_shows_choices_but_no_score(tmp_path):
     decision = rc.evals(*runs, ledger=ledger)
     assert decision.released
     assert np.isnan(decision.estimate)
+
+
+@pytest.mark.parametrize("section", ["versions", "n-shot"])
+def test_runs_on_other_terms_are_compared_only_on_request(tmp_path, section):
+    runs = suite(tmp_path / "old", 0.4, 0), suite(tmp_path / "new", 0.6, 1)
+    for folder, value in zip(runs, (0, 5), strict=True):
+        assert rc.evals(*runs).released  # One run alone says, or neither does.
+        path = next(folder.glob("results_*"))
+        path.write_text(json.dumps(json.loads(path.read_text()) | {section: {"b": value}}))
+    with pytest.raises(rc.InputError) as caught:
+        rc.evals(*runs)
+    assert caught.value.check == "changed-items"
+    assert rc.evals(*runs, accept="changed-items").released
+
+
+def test_a_direction_that_the_logs_give_is_never_reversed(tmp_path):
+    runs = suite(tmp_path / "old", 0.6, 0), suite(tmp_path / "new", 0.4, 1)
+    assert rc.evals(*runs, metric="loss").released  # Nothing but its name says that acc is good.
+    for folder in runs:
+        path = next(folder.glob("results_*"))
+        stated = {"higher_is_better": {task: {"acc": False} for task in SIZES}}
+        path.write_text(json.dumps(json.loads(path.read_text()) | stated))
+    assert rc.evals(*runs).released
+    with pytest.raises(rc.InputError):
+        rc.evals(*runs[::-1], metric="score")

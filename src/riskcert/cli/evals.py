@@ -46,7 +46,7 @@ _METRIC = o.rule_option(
     "--metric",
     "--loss",
     metavar="NAME",
-    help="pass@K from repeats; or score or loss, to say that higher or lower is better.",
+    help="pass@K from repeats; or score (higher is better) or loss, where the logs do not say.",
 )
 OF_ITEM_SCORES: o.Declared = {
     name: o.SETTINGS[name]

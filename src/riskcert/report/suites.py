@@ -22,7 +22,7 @@ def population(tasks: int, macro: bool, shared: bool, reworded: bool) -> Iterato
     if shared:
         yield "Items that put the same question, or that the task clusters, count as one draw."
     if reworded:
-        yield "Items with the same id are the same item in every run, however they are worded."
+        yield "Items with one id are the same item in every run, however they are put or graded."
     yield "No model was trained on these items."
 
 
@@ -32,12 +32,14 @@ def direction(score: str, higher_is_better: bool) -> str:
 
 def unknown_range(score: str, is_total: bool) -> tuple[str, ...]:
     """The problem and its remedies."""
-    value = "an item's total, before it is divided by its length" if is_total else "an item's score"
     return (
         f"The logs give no range for {score}, and without one no sample can rule out rare large "
         "harm. A range must not be taken from these logs.",
-        f"Declare `support`, the range of {value}. If a lower score is better and the logs do "
-        "not say so, add `metric` loss.",
+        "Declare `max_change`, the most that an item's total can change, and `max_per`, its "
+        "greatest length."
+        if is_total
+        else "Declare `support`, the range of an item's score. If a lower score is better and the "
+        "logs do not say so, add `metric` loss.",
         "Use `trim=True`, which needs no range, but leaves the worst few items of the population "
         "out of the claim. A ranking cannot use it.",
     )

@@ -41,6 +41,10 @@ def log_of(path: Path, header: Mapping[str, Any] | None = None) -> TaskLog:
         groups=[spec["task"]],
         name=spec["model"],
         setup=str(spec.get("model_args")),
+        terms={
+            "version": spec.get("task_version"),
+            "grader": ((spec.get("model_roles") or {}).get("grader") or {}).get("model"),
+        },
         header=header,
     )
 
@@ -120,7 +124,7 @@ class InspectLog(TaskLog):
             items=items,
             values=values,
             contents=[inputs[item] and f"{item} {inputs[item]}" for item in items],
-            scale=SHARE if self._is_share(score, logged) else Scale("score"),
+            scale=SHARE if self._is_share(score, logged) else Scale("score", assumed=True),
             clusters=self._clusters(items),
             reducer=reducer,
         )

@@ -10,7 +10,7 @@ from riskcert.core.errors import InputError
 from riskcert.core.types import Floats, Ints
 from riskcert.io.harness.choices import chosen_filters, chosen_scores, chosen_tasks
 from riskcert.io.harness.log import SHARE, Samples, Scale, TaskLog, understood
-from riskcert.io.harness.pairing import LogOptions, Pairing
+from riskcert.io.harness.pairing import CHANGED_ITEMS, LogOptions, Pairing
 from riskcert.io.harness.runs import listed
 
 
@@ -50,6 +50,8 @@ def read_items(found: Mapping[str, Sequence[TaskLog]], choice: LogOptions) -> It
                 f"Choose `tasks` that all have: {listed(shared)}." * bool(shared),
             )
     logs = {task: [run[task] for run in runs.values() if task in run] for task in tasks}
+    if CHANGED_ITEMS not in choice.accept:
+        _refuse_other_terms(logs)
     scores = chosen_scores(logs, choice.scores, choice.mentioned)
     names = list(dict.fromkeys(scores.values()))
     if f"pass@{choice.pass_at}" in names:  # The harness has estimated it already.
@@ -83,6 +85,20 @@ def read_items(found: Mapping[str, Sequence[TaskLog]], choice: LogOptions) -> It
         scale=pairing.scale,
         notes=list(dict.fromkeys(pairing.notes)),
     )
+
+
+def _refuse_other_terms(logs: Mapping[str, Sequence[TaskLog]]) -> None:
+    for task, each in logs.items():
+        for term in each[0].terms:
+            known = [str(value) for log in each if (value := log.terms.get(term)) is not None]
+            if len(set(known)) > 1:
+                raise InputError(
+                    f"The runs of {task} differ in its {term} ({listed(known)}), which can change "
+                    "the score whatever the model is.",
+                    "Run every model on the same terms.",
+                    f"If that is part of what you compare, use `accept` {CHANGED_ITEMS}.",
+                    check=CHANGED_ITEMS,
+                )
 
 
 def _title(scores: Sequence[str], filters: Iterable[str], pass_at: int | None) -> str:
@@ -119,8 +135,15 @@ def _scale(
             "Choose `tasks` of one kind.",
         )
     metric = every[0].scale.metric
-    if choice.metric and metric not in (None, "score", "loss", choice.metric):
-        raise InputError(f"The score {title} is a {metric}, so `metric` cannot be {choice.metric}.")
+    if choice.metric and metric not in (None, choice.metric) and not every[0].scale.assumed:
+        better = "higher" if metric in ("score", "f1") else "lower"
+        raise InputError(
+            f"The logs define {title}, and a {better} one is better, so `metric` cannot be "
+            f"{choice.metric}.",
+            "Leave out `metric`.",
+            "If the task is wrong about that, correct its higher_is_better."
+            * (metric in ("score", "loss")),
+        )
     if not (metric := choice.metric or metric):
         raise InputError(
             f"The logs do not say whether a higher {title} is better.",

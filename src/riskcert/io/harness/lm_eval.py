@@ -82,6 +82,10 @@ def _log(path: Path, task: str, address: Path, results: Mapping[str, Any], *file
         setup=str(results["config"].get("model_args") if "config" in results else path.parent),
         groups=groups[1:],
         expected=results.get("results", {}).get(task, {}).get("sample_len") or 0,
+        terms={
+            "version": results.get("versions", {}).get(task),
+            "number of examples in the prompt": results.get("n-shot", {}).get(task),
+        },
         results=results,
     )
 
@@ -162,10 +166,10 @@ class LmEvalLog(TaskLog):
             return {"values": values, "scale": Scale("loss", (0.0, 2.0))}
         higher = self._entry("higher_is_better").get(score)
         share = _SHARES.search(score.lower())
-        if higher is None and share:
-            higher = True
         metric = None if higher is None else "score" if higher else "loss"
         scale = Scale(metric, SHARE.support if share else None)
+        if share and not metric:
+            scale = SHARE
         if not isinstance(logged[0], list):
             return {"values": np.array(logged, dtype=float), "scale": scale}
         if how == "f1" or (how is None and score == "f1"):
@@ -175,7 +179,7 @@ class LmEvalLog(TaskLog):
             raise TypeError(score)
         # An item of several parts, such as a prompt with several instructions.
         right, parts = np.array([(sum(parts), len(parts)) for parts in logged], dtype=float).T
-        return {"values": right, "per": parts, "scale": Scale(metric)}
+        return {"values": right, "per": parts, "scale": scale._replace(support=None)}
 
     def _check_is_mean(self, samples: Samples, score: str, filter: str, how: str | None) -> None:
         """A task's own function may do anything, so it must be seen to give the mean."""

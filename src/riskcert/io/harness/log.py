@@ -2,9 +2,9 @@
 
 import json
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,13 +16,15 @@ class Scale(NamedTuple):
     """What a log says about a score. None stands for what it does not say.
 
     `metric` is the metric that turns the items' values into the harness's own figure.
+    It is `assumed` if the harness has no way to say whether a higher score is better.
     """
 
     metric: str | None
     support: tuple[float, float] | None = None
+    assumed: bool = False
 
 
-SHARE = Scale("score", (0.0, 1.0))
+SHARE = Scale("score", (0.0, 1.0), assumed=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +55,8 @@ class TaskLog:
 
     `address` is what a user types to pick the log's run. `name` is the model's name, and `setup`
     whatever else tells two models apart. `groups` are the groups that the task belongs to.
-    `expected` is the number of items that the harness says it scored.
+    `expected` is the number of items that the harness says it scored. `terms` are the settings
+    that change a score whatever the model is, such as the task's version. None is unknown.
     """
 
     address: str
@@ -63,6 +66,7 @@ class TaskLog:
     setup: str = ""
     groups: Sequence[str] = ()
     expected: int = 0
+    terms: Mapping[str, Any] = field(default_factory=dict)
 
     def scores(self) -> Sequence[str]:
         """The names of the scores that were logged."""
