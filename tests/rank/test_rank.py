@@ -191,3 +191,11 @@ def test_no_pair_that_the_bound_proves_is_skipped_as_hopeless():
         z = (new - old).mean() / (new - old).std() * np.sqrt(new.size)
         skipped = min(norm.sf(z / (_HOPELESS + 0.14)), 0.25)  # With room to spare.
         assert rc.mean_bounds(old - new, (-1, 1), skipped).upper > 0
+
+
+def test_a_column_that_was_taken_for_a_model_is_named_with_the_remedy(tmp_path, capsys):
+    pl.DataFrame({"item": range(200), **LADDER}).write_csv(tmp_path / "s.csv")
+    command = ["rank", str(tmp_path / "s.csv"), "--metric", "score", "--support", "0", "1"]
+    assert run(command) == 2
+    assert "--candidate" in capsys.readouterr().err
+    assert run([*command, "--candidate", "a", "--candidate", "b"]) == 0

@@ -11,7 +11,8 @@ from riskcert.cli import options as o
 from riskcert.cli.console import show, verdict_of
 from riskcert.cli.evals import LOGS, files_of, named_runs
 from riskcert.cli.holdout import HoldoutOptions
-from riskcert.core.errors import InputError
+from riskcert.core.errors import AssumptionError, InputError
+from riskcert.data.labels import few
 from riskcert.report.html import write_page
 from riskcert.report.markdown import write_markdown
 
@@ -108,8 +109,15 @@ def _of_tables(
     models = list(dict.fromkeys(options["candidates"] or _all_models(files, options)))
     check_rankable(len(models), options)
     holdout = HoldoutOptions(files, options | {"incumbent": models[0], "candidates": models})
-    with progress() as shown:
-        return holdout.stated(rank_table(holdout.open(shown), holdout.columns, holdout.settings))
+    try:
+        with progress() as shown:
+            ranking = rank_table(holdout.open(shown), holdout.columns, holdout.settings)
+    except AssumptionError as error:
+        if not error.where or options["candidates"] or options["model_column"]:
+            raise
+        taken = f"If some of {few(models)} are not models, name the models with --candidate."
+        raise error.replace(remedies=(taken, *error.remedies)) from None
+    return holdout.stated(ranking)
 
 
 def _all_models(files: Sequence[str], options: dict[str, Any]) -> list[str]:
