@@ -159,3 +159,26 @@ def test_a_judge_and_a_benchmark(capsys):
     read("done.csv").tail(600).write_csv("head.csv")
     code, record = verdict(capsys, "gate head.csv --selection b.json")
     assert (code, record["n"]) == (0, 506)
+
+
+@pytest.mark.parametrize("command", ["gate", "plan"])
+def test_drawn_rows_are_not_taken_for_a_random_holdout(command):
+    riskcert(f"{SELECT} --budget 400 --out rows.csv --show-predictions")
+    fill("rows.csv", "done.csv", y=Y)
+    read("done.csv").drop("riskcert_draw").write_csv("unmarked.csv")
+    line = f"{MODELS} --target y --metric brier"
+    assert [riskcert(f"{command} {name}.csv {line}") for name in ("done", "unmarked")] == [2, 0]
+
+
+def test_ids_that_lost_their_leading_zeros_are_found_unless_that_is_ambiguous(capsys):
+    riskcert(f"{SELECT} --budget 400 --out rows.csv")
+    fill("rows.csv", "done.csv", label=Y)
+    read("done.csv").with_columns(pl.col("id").str.strip_chars_start("0")).write_csv("saved.csv")
+    done, saved = (verdict(capsys, f"gate {f}.csv --selection s.json") for f in ("done", "saved"))
+    assert done == saved
+
+    ids = ["7", "07", "08", "008"]
+    selection = rc.select([0.1] * 4, {"new": [0.9] * 4}, "brier", budget=4, ids=ids, rng=0)
+    assert selection.gate([1] * 4, ids=ids).n == 4
+    with pytest.raises(rc.InputError):
+        selection.gate([1] * 4, ids=["7", "07", "8", "008"])

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from riskcert.core.decision import Decision
 from riskcert.core.errors import InputError
-from riskcert.data.columns import Columns
+from riskcert.data.columns import DRAW_COLUMN, Columns
 from riskcert.data.preferences import PreferenceTable, are_preferences, the_two
 from riskcert.gating.requirements import Requirement
 from riskcert.gating.settings import Settings
@@ -126,6 +126,7 @@ class HoldoutOptions:
             progress=progress,
             **self.layout,
         )
+        _refuse_drawn_rows(table)
         if not judged:
             return table
         models = the_two(columns.incumbent, list(columns.candidates))
@@ -168,3 +169,16 @@ class HoldoutOptions:
             return given.get("")
         rest = dict.fromkeys(self.columns.models, given.pop("")) if "" in given else {}
         return rest | given
+
+
+def _refuse_drawn_rows(table: "FileTable") -> None:
+    """Without their selection, drawn rows would be taken for a sample of the population."""
+    for source in table.sources:
+        if source.find(DRAW_COLUMN):
+            raise InputError(
+                f"{source} has the column {DRAW_COLUMN}, so its rows were drawn by `select`. They "
+                "stand for the population only together with the state file of that draw.",
+                "Gate their labels with --selection STATE.",
+                f"If the file holds the whole pool, delete its column {DRAW_COLUMN}.",
+                where=str(source),
+            )

@@ -3,6 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+DRAW_COLUMN = "riskcert_draw"
+"""The column that ties a file of labels to the selection that drew its rows."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Columns:

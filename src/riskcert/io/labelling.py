@@ -13,14 +13,11 @@ from numpy.typing import NDArray
 from riskcert.core.errors import InputError
 from riskcert.core.types import Ints
 from riskcert.data.chunks import collected, joined
-from riskcert.data.columns import distinct
+from riskcert.data.columns import DRAW_COLUMN, distinct
 from riskcert.data.table import Request
 from riskcert.gating.selection.pool import target_kind
 from riskcert.gating.selection.selection import Selection
 from riskcert.io.tables import FileTable, open_table, take_rows, write_frame
-
-DRAW_COLUMN = "riskcert_draw"
-"""The column that ties a file of labels to its selection."""
 
 
 class PoolFile:

@@ -1,5 +1,6 @@
 """Putting the labels that came back beside the rows that were drawn."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -51,13 +52,17 @@ def columns_given(given: Mapping[str, Any], ids: Sequence[str] | None) -> dict[s
 def places_of(ids: Sequence[str], drawn: Sequence[str], empty: Bools) -> Ints:
     """Each labelled id's place among the drawn rows, or -1 for another row without a label."""
     known = {key: place for place, key in enumerate(drawn)}
+    # A spreadsheet saves the id 007 as 7. That is the same row, unless 07 was drawn too.
+    numbers = {key: key.lstrip("0") or "0" for key in drawn if key.isdecimal()}
+    counts = Counter(numbers.values())
+    known |= {number: known[key] for key, number in numbers.items() if counts[number] == 1}
     places = np.array([known.get(key, -1) for key in ids], dtype=np.intp)
     if (foreign := np.flatnonzero((places < 0) & ~empty)).size:
         raise InputError(
             f"{foreign.size:,} labelled rows were not drawn by this selection: "
             f"{few([ids[row] for row in foreign.tolist()])}.",
             "Use the selection that these rows came from, as it stood after their round.",
-            "If the ids were changed, as when a spreadsheet drops leading zeros, restore them.",
+            "If the ids were changed, as when a spreadsheet rounds long numbers, restore them.",
             "If the labels cover more of the pool, give only those of the drawn rows.",
         )
     places[empty] = -1
