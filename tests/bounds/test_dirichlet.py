@@ -71,8 +71,9 @@ def test_works_on_a_trillion_rows():
 def test_is_the_sign_test_on_paired_errors(fixes, breaks):
     x = np.repeat([-1.0, 0.0, 1.0], [fixes, 4000, breaks])
     p_value = binom.cdf(breaks, fixes + breaks, 0.5)
-    assert rc.mean_bounds(x, (-1, 1), p_value * (1 + 1e-5)).upper < 0
-    assert rc.mean_bounds(x, (-1, 1), p_value * (1 - 1e-9)).upper > 0
+    summary = Summary.of(x, p_value)
+    assert dirichlet_upper(summary, 1.0, p_value * (1 + 1e-5)) < 0
+    assert dirichlet_upper(summary, 1.0, p_value * (1 - 1e-9)) > 0
 
 
 @pytest.mark.parametrize("shape", SHAPES)

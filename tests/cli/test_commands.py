@@ -159,7 +159,7 @@ def test_a_users_text_stays_text(holdout, capsys):
         parser.feed(text := page.read())
     assert "&lt;script&gt;" in text
     assert not {"script", "link"} & {tag for tag, _ in tags}
-    assert [a["src"][:18] for _, a in tags if "src" in a] == ["data:image/svg+xml"]
+    assert [a["src"][:18] for _, a in tags if "src" in a] == ["data:image/svg+xml"] * 2
 
 
 def test_the_demo_releases_a_blend(capsys):

@@ -50,7 +50,7 @@ def _sampling(columns: Columns, setup: Setup) -> Iterator[str]:
         ) + (
             "All their rows are pooled, so a large group counts for more."
             if setup.pooled
-            else f"Values are averaged within each group, and groups weigh {weigh}."
+            else f"A row counts as its share of its group, so groups weigh {weigh}."
         )
     if columns.strata is not None:
         yield (
