@@ -98,7 +98,7 @@ def read_classes(
     seen = earlier or ClassReading()
     stated = seen.stated if classes is None else stated_classes(classes)
     reading = ClassReading(stated=stated, width=width, names=table.class_names(columns.incumbent))
-    if columns.target is not None and needs.target == "none":
+    if needs.target == "none" and columns.target not in (None, getattr(table, "winners", None)):
         raise InputError(
             f"The {needs.title} takes each model's column as its results, and ignores `y`.",
             "If the columns are predictions, choose a `metric` such as auc, accuracy or mae.",
