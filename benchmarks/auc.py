@@ -115,11 +115,11 @@ def auc_rows(data: Path, repetitions: int) -> None:
         table[name] = limit, ratios
     print_table(
         "AUC: rows as a multiple of DeLong's",
-        ["File", "DeLong's rows", "riskcert (≤ 3.2)", "Bootstrap", "Bernstein on pairs"],
+        ["File", "DeLong's rows", "riskcert", "Bootstrap", "Bernstein on pairs"],
         ([name, rows(n), *(f"{r:.2f}" for r in ratios)] for name, (n, ratios) in table.items()),
     )
     mean = np.exp(np.mean([np.log(ratios[0]) for _, ratios in table.values()]))
-    print(f"\nriskcert's geometric mean is {mean:.2f} (target at most 2.2).")
+    print(f"\nriskcert's geometric mean is {mean:.2f}.")
 
 
 def weighted_or_grouped(
@@ -165,7 +165,7 @@ def recall_rows(data: Path, repetitions: int) -> None:
 
     print_table(
         "Recall at a fixed rate, wherever about 60,000 rows show a gain",
-        ["File", "Rate", "The bootstrap's rows", "riskcert's, over those (≤ 3.5)"],
+        ["File", "Rate", "The bootstrap's rows", "riskcert's, over those"],
         lines(),
     )
 
@@ -209,7 +209,7 @@ def times(sizes: list[int]) -> None:
         peer = seconds(lambda: (roc_auc_score(y, old), roc_auc_score(y, new)), 3)
         return [f"{n:,}", duration(gate), duration(peer), f"{gate / peer:.2f}"]
 
-    header = ["Rows", "Gate", "Two calls of roc_auc_score", "Ratio (≤ 4 at 1,000,000)"]
+    header = ["Rows", "Gate", "Two calls of roc_auc_score", "Ratio"]
     print_table("AUC: time for a gate with both bounds", header, map(line, sizes))
 
 

@@ -88,7 +88,7 @@ def _times(n: int) -> list[str]:
 def run(data: Path | None, quick: bool) -> None:
     few, many = (1, 2) if quick else (30, 200)
     print_table(
-        f"Runs with a false release in {ATTEMPTS} attempts on {ROWS:,} rows (target: at most 5%)",
+        f"Runs with a false release in {ATTEMPTS} attempts on {ROWS:,} rows",
         ["Strategy", "No ledger", "Ordinary mode", "Blind mode"],
         (
             [name, *(_misses(strategy, mode, runs) for mode, runs in counts.items())]

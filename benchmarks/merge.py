@@ -169,7 +169,7 @@ def run(data: Path | None, quick: bool) -> None:
         for loss, words in losses.items()
     }
     print_table(
-        "certify_merge: miss rate on 1,000 rows sorted by label (target: at most 5%)",
+        "certify_merge: miss rate on 1,000 rows sorted by label",
         ["Task", "Loss", "Holdouts", "True change above `upper`", "Released", "Harmful releases"],
         ([*key, *_miss_rate(task, 1000, 20 if quick else 600)] for key, task in tasks.items()),
     )

@@ -209,12 +209,12 @@ def trimmed(data: Path) -> Iterator[Case]:
 
 
 TABLES = {
-    precision_and_f1: ("Precision and F1", "Delta method", 1.5),
-    balanced_accuracy: ("Balanced accuracy", "Stratified t-test", 2.3),
-    mmlu: ("The macro average over MMLU's subjects", "Stratified t-test", 2.3),
-    macro_f1: ("Macro-F1 with ten classes", "Bootstrap", 4.0),
-    rates_and_cost: ("Recall, specificity and cost", "Paired t-test", 1.15),
-    trimmed: ("Losses under trim", "t-test", 1.25),
+    precision_and_f1: ("Precision and F1", "Delta method"),
+    balanced_accuracy: ("Balanced accuracy", "Stratified t-test"),
+    mmlu: ("The macro average over MMLU's subjects", "Stratified t-test"),
+    macro_f1: ("Macro-F1 with ten classes", "Bootstrap"),
+    rates_and_cost: ("Recall, specificity and cost", "Paired t-test"),
+    trimmed: ("Losses under trim", "t-test"),
 }
 
 
@@ -230,12 +230,12 @@ def measure(case: Case, repetitions: int, count_false: bool) -> list[str] | None
 
 
 def show(cases: Callable, data: Path | None, repetitions: int) -> None:
-    title, peer, target = TABLES[cases]
+    title, peer = TABLES[cases]
     count_false = cases is not trimmed  # A trimmed claim is not about the whole file's gain.
     false = [f"False at {SMALL} rows: {peer.lower()}", "False: riskcert"] * count_false
     print_table(
         f"{title}: rows needed",
-        ["Case", peer, "riskcert", f"Ratio (≤ {target:g})", *false],
+        ["Case", peer, "riskcert", "Ratio", *false],
         filter(None, (measure(case, repetitions, count_false) for case in cases(data))),
     )
 

@@ -68,7 +68,7 @@ def run(data: Path | None, quick: bool) -> None:
         "fixes 3%, breaks 3%, sorted, n = 1,000": (_sorted, 1000),
     }
     print_table(
-        f"False releases of a model that is no better ({repetitions:,} samples; target at most 5%)",
+        f"False releases of a model that is no better ({repetitions:,} samples)",
         ["Change per row", *tests],
         (
             [
@@ -84,13 +84,13 @@ def run(data: Path | None, quick: bool) -> None:
         guess *= {"MAPIE Bernstein": 3, "MAPIE Learn-then-Test": 16}.get(name, 1)
         return rows(rows_needed(partial(_trial, tests[name], law), guess, count))
 
-    tasks = {"fixes 3%, breaks 2%": (_fixes, 3000, 3300), "N(-0.01, 0.15²)": (_normal, 1500, 1700)}
+    tasks = {"fixes 3%, breaks 2%": (_fixes, 3000), "N(-0.01, 0.15²)": (_normal, 1500)}
     print_table(
         "Rows at which 80% of samples release",
-        ["Change per row", "Target", *tests],
+        ["Change per row", *tests],
         (
-            [task, f"{target:,}", *(needed(name, law, guess) for name in tests)]
-            for task, (law, guess, target) in tasks.items()
+            [task, *(needed(name, law, guess) for name in tests)]
+            for task, (law, guess) in tasks.items()
         ),
     )
     print(f"\nOn the first task, riskcert's exact figure is {exact_rows_for_fixes():,} rows.")

@@ -51,12 +51,11 @@ def widths(tasks: list[Synthetic], samples: int) -> None:
 
     print_table(
         "The paper's bands: half-width over the limit at ‖v‖ = 0.1 in Ball(0.4), n = 10,000",
-        ["Band", *(f"k = {task.k}" for task in tasks), "Target"],
+        ["Band", *(f"k = {task.k}" for task in tasks)],
         (
             [
                 name,
                 *(f"{np.mean([ratio(t, options, s) for s in range(samples)]):.1f}" for t in tasks),
-                "≤ 10 at k = 2" if not options else "",
             ]
             for name, options in BANDS.items()
         ),
@@ -105,7 +104,6 @@ def scaling(sizes: list[tuple[int, int]]) -> None:
 def experiment(quick: bool) -> None:
     for seeds in [12] if quick else [12, 120]:
         print_table(*tables.comparison(calibrated.sweep([64], seeds)[64], 64))
-    print("\nTargets: final risk within 0.015, upward jumps within 3.5, accepted steps within 5.")
     print_table(*tables.at_true_level(true_level.measure(2 if quick else 12)))
 
     def timed(arguments):
@@ -116,11 +114,11 @@ def experiment(quick: bool) -> None:
             subprocess.run(command, cwd=folder, check=True, capture_output=True)
             return duration(time.perf_counter() - start)
 
-    targets = {"--batch-size 64 --json": "≤ 30 s"} | ({} if quick else {"": "≤ 120 s"})
+    runs = ["--batch-size 64 --json"] + [""] * (not quick)
     print_table(
         "Time for `riskcert reproduce`, whole process",
-        ["Options", "Time", "Target"],
-        ([options or "none", timed(options), target] for options, target in targets.items()),
+        ["Options", "Time"],
+        ([options or "none", timed(options)] for options in runs),
     )
 
 

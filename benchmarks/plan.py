@@ -13,7 +13,12 @@ import polars as pl
 import riskcert as rc
 from benchmarks.common import duration, print_table, rows, rows_needed
 
-_WAYS = {"as_is": {}, "guarded": {"guard": True}, "blend": {"blend": True}}
+_WAYS = {
+    "as_is": {},
+    "guarded": {"guard": True},
+    "blend": {"blend": True},
+    "trimmed": {"trim": True},
+}
 _MOST_SIMULATED = 150_000
 
 
@@ -69,7 +74,7 @@ def _tasks(data: Path | None) -> Iterator[Task]:
             frame["y"].to_numpy(),
             frame["incumbent"].to_numpy(),
             {name: frame[name].to_numpy() for name in models},
-            losses[file],
+            more.pop("metric", losses[file]),
             columns=columns,
             **more,
         )
@@ -87,6 +92,14 @@ def _tasks(data: Path | None) -> Iterator[Task]:
     yield real("bike_hourly", ["boosted"], ", every season proved", **sliced, **guarded)
     weighted = {"by": {"sample_weight": "season"}, "options": {"max_weight": 4.0}}
     yield real("bike_hourly", ["boosted"], ", weighted", **weighted, **guarded)
+    for metric, options in {"auc": {}, "f1": {"threshold": 0.3}}.items():
+        as_is = {"metric": metric, "options": options, "ways": ("as_is",)}
+        yield real("bank_marketing", ["boosted"], f", {metric}", **as_is)
+    policy = {"threshold": 0.2, "require": "recall >= incumbent - 0.01"}
+    yield real(
+        "bank_marketing", ["boosted"], ", a policy", metric="brier", options=policy, ways=("as_is",)
+    )
+    yield real("bank_marketing", ["boosted"], ways=("trimmed",))
     for file in ("llm_mmlu", "llm_gsm8k"):
         frame = pl.read_parquet(data / f"{file}.parquet")
         scores = [c.to_numpy() for c in frame if c.dtype.is_numeric() and c.max() == 1]
@@ -124,7 +137,7 @@ def run(data: Path | None, quick: bool) -> None:
             "Way",
             "plan",
             "Simulated",
-            "Ratio (target 0.75–1.25)",
+            "Ratio",
             "Ratio of the gate's own hint",
             "plan's CPU time",
         ],

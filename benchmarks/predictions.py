@@ -74,11 +74,11 @@ def run(data: Path | None, quick: bool) -> None:
         results[name] = _measure(Population(*columns, loss), 20 if quick else 800)
     print_table(
         "Real predictions: rows as a multiple of the t-test's for the whole candidate",
-        ["File", "t-test rows", "Whole (≤ 1.35)", "Blend (≤ 0.45)", "Gain kept (≥ 60%)", "Misses"],
+        ["File", "t-test rows", "Whole", "Blend", "Gain kept", "Misses"],
         (
             [name, rows(n), f"{whole:.2f}", f"{blend:.3f}", f"{kept:.0%}", f"{misses:.1%}"]
             for name, (n, whole, blend, kept, misses) in results.items()
         ),
     )
     mean = np.exp(np.mean([np.log(result[2]) for result in results.values()]))
-    print(f"\nThe blend's geometric mean is {mean:.3f} (target at most 0.25).")
+    print(f"\nThe blend's geometric mean is {mean:.3f}.")

@@ -47,7 +47,7 @@ def _first_releases(
 def _rows_table(data: Path | None, runs: int) -> Iterator[list[object]]:
     needed, _ = _first_releases(_errors(3, 2), 10 * runs, 4000, loss="zero_one")
     fixed = rc.plan(*(np.tile(column, 100) for column in _errors(3, 2)), "zero_one").rows
-    yield ["fixes 3%, breaks 2%", "as it is", rows(needed), "≤ 8,500", rows(fixed), ""]
+    yield ["fixes 3%, breaks 2%", "as it is", rows(needed), rows(fixed), ""]
     losses = {"credit_default": "log", "bank_marketing": "log", "bike_hourly": "absolute"}
     for name, loss in losses.items() if data else ():
         frame = pl.read_parquet(Path(str(data), f"{name}_predictions.parquet"))
@@ -62,7 +62,7 @@ def _rows_table(data: Path | None, runs: int) -> Iterator[list[object]]:
             fixed = round(plan.rows_needed[way])
             needed, firsts = _first_releases((y, old, new), runs, 2 * fixed, loss=loss, **option)
             taken = np.mean([gain(first.apply(old, new)) for first in firsts]) / best
-            yield [name, way, rows(needed), "", rows(fixed), f"{taken:.0%}" * (way == "blend")]
+            yield [name, way, rows(needed), rows(fixed), f"{taken:.0%}" * (way == "blend")]
 
 
 def _miss_table(runs: int) -> Iterator[list[object]]:
@@ -81,7 +81,7 @@ def _miss_table(runs: int) -> Iterator[list[object]]:
             looks = _looks(task[0], seed, 50, 3000, task[1], **task[2])
             return any(look.released for look in looks)
 
-        yield [name, share(released), "≤ 5%"]
+        yield [name, share(released)]
 
 
 def _metric_table(runs: int) -> Iterator[list[object]]:
@@ -136,7 +136,7 @@ def _time_table(largest: int) -> Iterator[list[object]]:
 def run(data: Path | None, quick: bool) -> None:
     print_table(
         "Rows by which 80% of watches release, burn-in included",
-        ["Task", "Way", "Watch", "Target", "One gate, by plan", "Share of the best blend's gain"],
+        ["Task", "Way", "Watch", "One gate, by plan", "Share of the best blend's gain"],
         _rows_table(None if quick else data, 5 if quick else 80),
     )
     print_table(
@@ -147,7 +147,7 @@ def run(data: Path | None, quick: bool) -> None:
     runs = 20 if quick else 400
     print_table(
         f"Watches that ever release a model that is no better, in 60 looks; {runs} runs",
-        ["Task", "Released", "Target"],
+        ["Task", "Released"],
         _miss_table(runs),
     )
     print_table(
