@@ -118,6 +118,8 @@ def test_a_percentage_in_place_of_a_share(policy):
 def test_predictions_are_not_taken_for_losses():
     with pytest.raises(rc.InputError, match="`y`"):
         rc.gate(Y, NEW, OLD / 10, "loss", support=(0, 1))
+    with pytest.raises(rc.InputError, match="`y`"):
+        rc.Watch("loss", support=(0, 1)).update(Y, NEW, OLD / 10)
 
 
 def test_a_function_for_which_higher_is_better():
