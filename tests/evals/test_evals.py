@@ -69,7 +69,9 @@ def test_no_worse_by_a_margin_or_by_a_requirement(tmp_path):
     runs = suite(tmp_path / "old", 0.6, 0), suite(tmp_path / "new", 0.6, 0)
     assert not rc.evals(*runs).released
     assert rc.evals(*runs, margin=-0.01).released
-    assert rc.evals(*runs, require="acc >= incumbent * 0.98").released
+    decision = rc.evals(*runs, require=(demand := "acc >= incumbent * 0.98"))
+    assert decision.released
+    assert demand in " ".join(decision.verdict().findings)
     assert rc.evals(*runs, require="score >= incumbent - 0.05 for each task").released
     assert not rc.evals(*runs, require="score >= incumbent - 0.01 for each task").released
     assert not rc.evals(*runs, metric="score", require="acc >= incumbent - 0.01").released

@@ -116,6 +116,7 @@ def test_it_asks_which_average_where_the_two_disagree():
         (dict.fromkeys(range(101), (1,)), {}),
         ({"a": [1, np.nan], "b": [1, 0]}, {}),
         (LADDER, {"support": None}),
+        (list(LADDER.values()), {}),
     ],
 )
 def test_what_cannot_be_ranked_is_refused_and_trimming_is_not_advised(models, options):

@@ -163,3 +163,9 @@ def test_a_last_layer_reloads_as_certified_or_is_not_saved(guard, dtype, tmp_pat
         found.save(tmp_path)
         loaded = type(model).from_pretrained(tmp_path)
     assert torch.equal(loaded(tokens).logits, found.model(tokens).logits)
+
+
+def test_a_list_of_texts_is_not_taken_for_batches():
+    base = build("GPT2LMHeadModel", **GPT2)
+    with pytest.raises(rc.InputError):
+        certify_merge(base, jittered(base, 1), [{"input_ids": row} for row in TOKENS], weights=[1])

@@ -156,7 +156,12 @@ class Policy:
     def _check(self) -> None:
         settings, setup, needs = self.settings, self.setup, self.needs
         if self.columns.target is None and needs.target != "none":
-            raise InputError(f"The {needs.title} needs the true values.", "Give `y`.")
+            raise InputError(
+                f"The {needs.title} needs the true values.",
+                "Give `y`.",
+                "If the columns hold each item's result already, such as 1 for right and 0 for "
+                "wrong, use the `metric` score, or loss if lower is better.",
+            )
         if settings.blend and not any(map(self.demands_gain, self.criteria)):
             raise InputError(
                 "With `blend=True`, something must demand a gain: otherwise a tiny weight of any "

@@ -80,6 +80,8 @@ def rank(
     >>> ranking.ranks
     {'a': (1, 1), 'b': (2, 3), 'c': (2, 3)}
     """
+    if isinstance(models, list | tuple):
+        raise InputError("Give the models by name, as in {'first': ..., 'second': ...}.")
     models = named(models, "model")
     check_rankable(len(models), options)
     given = {"groups": groups, "average": average, "strata": strata, "support": support}

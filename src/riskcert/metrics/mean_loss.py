@@ -213,6 +213,8 @@ def needs_of(
     remedy = f"The {title} is not defined there."
     if loss.target == "class":
         remedy = f"The {title} needs probabilities, not percentages or logits."
+    elif loss.name == "negative log-likelihood":
+        remedy = f"The {title} takes minus the log-likelihood, which is never below 0."
     on_probabilities = loss.target == "class" and loss.domain == UNIT and loss.convex
     return Needs(
         title=title,

@@ -77,7 +77,7 @@ def proved(decision: ComparisonDecision, basis: str) -> list[str]:
     where = "the rest of the population" if trimmed else "the population"
     demand = results[0].demand if results else "better"
     if len(results) > 1 or any(result.is_requirement for result in results):
-        few = {1: "its criterion", 2: "both criteria"}
+        few = {1: repr(demand), 2: "both criteria"}
         count = few.get(len(results), f"all {len(results)} criteria")
         findings = [f"On {where} it is proved to meet {count}, {basis}."]
         if upper < 0:

@@ -92,7 +92,7 @@ def _candidates(decision: ComparisonDecision) -> Listing:
                 return "better, but a criterion is not proved"
             return "proved worse" if bounds.proved_worse else "not proved"
         if not plain:
-            return "meets the margin" if len(decision.criteria) < 2 else "passes overall"
+            return "meets the demand" if len(decision.criteria) < 2 else "passes overall"
         return "proved better" if bounds.upper < 0 else "proved no worse"
 
     rows = [[name, *_cells(decision, b), finding(b)] for name, b in decision.candidates.items()]

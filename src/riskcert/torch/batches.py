@@ -112,6 +112,11 @@ def standard_forward(model: nn.Module, batch: Any) -> tuple[Tensor, Tensor]:
     else:
         raise InputError("A batch must be (inputs, target) or a dict with labels.", _OWN_FORWARD)
 
+    if causal and getattr(target, "ndim", 2) < 2:
+        raise InputError(
+            "A language model's batch needs a row of tokens for each text, but this one is flat.",
+            "If `data` is a list of rows and not of batches, put it in a DataLoader.",
+        )
     if hasattr(model, "config") and isinstance(inputs[0], Mapping):
         inputs[0], target = _padded_on_the_right(inputs[0], target, model.config)
     if not causal:
