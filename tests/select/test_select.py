@@ -9,6 +9,7 @@ import pytest
 
 import riskcert as rc
 from riskcert.data import arrays
+from riskcert.gating import gate_table
 
 SIZE = 20_000
 _rng = np.random.default_rng(0)
@@ -148,6 +149,15 @@ def test_labels_come_back_by_id_in_any_order():
             selection.gate(unpaired)
 
 
+def test_a_gap_in_a_list_of_text_labels_is_missing():
+    selection = rc.select(["a"] * 50, ["b"] * 50, "accuracy", budget=20, rng=0, accept="no-skill")
+    labels = ["b"] * 8 + [math.nan] * 12
+    with pytest.raises(rc.InputError):
+        selection.gate(labels)
+    decision = selection.gate(labels, missing="worst")
+    assert (decision.labelling.missing, decision.released) == (12, False)
+
+
 @pytest.mark.parametrize("metric", ["brier", "accuracy", "recall", "f1"])
 def test_a_missing_label_is_an_error_or_at_least_as_bad_as_any(metric):
     selection = select(metric)
@@ -261,6 +271,29 @@ def test_all_rounds_are_one_attempt_of_a_ledger(tmp_path):
     assert gated(select(budget=100, margin=0.001), ledger=ledger).alpha < level
 
 
+def test_other_models_on_one_order_are_another_attempt(tmp_path):
+    """Which rounds the first models leave unused depends on their results."""
+    ledger, order = rc.Ledger(tmp_path / "ledger.db"), rc.select(ids=range(1000), rng=0, **SCORE)
+
+    def level(new, stop):
+        rows = order.rows[: order.stops[stop]]
+        return order.gate(None, PEOPLE[0][rows], new[rows], ledger=ledger).alpha
+
+    first, second = level(PEOPLE[1], 0), level(1 - PEOPLE[1], 2)
+    assert second < first == level(PEOPLE[1], 1) == level(PEOPLE[1], 2)
+    assert level(1 - PEOPLE[1], 3) == second
+
+
+def test_a_repeat_never_takes_drawn_rows_for_a_plain_sample(tmp_path, monkeypatch):
+    """Another version released the other candidate."""
+    ledger = rc.Ledger(tmp_path / "ledger.db")
+    selection = rc.select(WORSE, {"a": NEW, "b": TRUTH}, "brier", budget=600, rng=0)
+    with monkeypatch.context() as patch:
+        patch.setattr(gate_table, "pick_winner", lambda choices, *_: choices[-1])
+        assert gated(selection, ledger=ledger).released
+    assert not gated(selection, ledger=ledger).released
+
+
 def test_a_benchmark_counts_up_to_the_last_stop():
     selection = rc.select(ids=range(SIZE), rng=0, **SCORE)
     assert sorted(selection.rows) == list(range(SIZE))
@@ -305,6 +338,20 @@ def test_a_judge_gives_one_answer_through_every_door(options, monkeypatch, tmp_p
     assert decision.released
     assert decision.upper == pytest.approx(direct.upper, rel=1e-6)
     assert rc.gate(None, *scored(), proxy=JUDGE, **options, **SCORE).released
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(SIZE) // 2])
+def test_scores_of_items_that_were_not_picked_at_random_are_refused(groups):
+    def gate(picked):
+        picked = picked if groups is None else np.repeat(picked[::2], 2)
+        people = (np.where(picked, scores, np.nan) for scores in PEOPLE)
+        return rc.gate(None, *people, proxy=JUDGE, groups=groups, **SCORE)
+
+    few = np.random.default_rng(1).random(SIZE) < 0.04
+    assert gate(few).released
+    for picked in (few & (JUDGE[0] != JUDGE[1]), few & (JUDGE[0] == 0), JUDGE[0] <= JUDGE[1]):
+        with pytest.raises(rc.AssumptionError):
+            gate(picked)
 
 
 def test_bad_proxies():

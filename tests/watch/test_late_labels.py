@@ -38,6 +38,16 @@ def test_labels_in_any_order_end_in_the_decision_of_labels_on_time(options, colu
     assert figures(decision) == pytest.approx(figures(on_time), rel=1e-4)
 
 
+def test_delays_do_not_choose_the_burn_in_among_mingled_groups():
+    groups, options = IDS % 2 + IDS // 4 * 2, {"loss": "log", "guard": True, "average": "groups"}
+    watch = rc.Watch(**options)
+    watch.update(None, OLD, NEW, ids=IDS, groups=groups)
+    for ids in np.array_split(IDS, 6):
+        decision = watch.label(ids, Y[ids])
+    on_time = rc.Watch(**options).update(Y, OLD, NEW, groups=groups)
+    assert figures(decision) == pytest.approx(figures(on_time), rel=1e-4)
+
+
 @pytest.mark.parametrize("empty", [None, np.nan, "", pd.NA])
 def test_rows_count_up_to_the_first_empty_label_and_may_be_given_again(empty):
     watch, ids = rc.Watch("accuracy"), list("abcd")

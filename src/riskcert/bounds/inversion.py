@@ -1,4 +1,4 @@
-"""Turning a family of tests into a confidence bound."""
+"""Searches for the least value that passes a test: a confidence bound, or a sample size."""
 
 import math
 from collections.abc import Callable
@@ -29,4 +29,12 @@ def least_proved(
             spread = (limit - previous[0]) / rise if rise else math.nan
         previous = limit, value
         limit -= (value - _SLACK / 2) * spread
+    return high
+
+
+def least_size(enough: Callable[[float], bool], low: float, high: float) -> float:
+    """To within 1%, the least size from `low` to `high` that is enough, as `high` must be."""
+    while high > 1.01 * low:
+        middle = math.sqrt(low * high)
+        low, high = (low, middle) if enough(middle) else (middle, high)
     return high

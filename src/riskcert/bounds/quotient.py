@@ -21,3 +21,9 @@ def quotient_upper(numerator: float, denominator: Interval) -> float:
     if numerator <= 0:
         return min(round_up(numerator / denominator.high), 0.0) if denominator.high else 0.0
     return round_up(numerator / denominator.low) if denominator.low > 0 else math.inf
+
+
+def quotient_interval(numerator: Interval, denominator: Interval) -> Interval:
+    """The range of a ratio, from those of its two parts."""
+    low = -quotient_upper(-numerator.low, denominator)
+    return Interval(low, quotient_upper(numerator.high, denominator))

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from riskcert.core.errors import InputError
-from riskcert.core.types import Ints
+from riskcert.core.types import Bools, Ints
 from riskcert.data.spelling import spellings
 from riskcert.data.table import Labels
 
@@ -44,6 +44,14 @@ def class_key(label: object) -> str:
 def _number(text: str) -> int | float:
     """Whole numbers are read exactly, since as floats large ones would fall together."""
     return int(text) if text.lstrip("+-").isdecimal() else float(text)
+
+
+def is_missing(values: np.ndarray) -> Bools:
+    """Which values are blank text, or stand for a gap, as None and NaN do."""
+    if values.dtype.kind in "biuf":
+        return np.isnan(values)
+    found = (not v.strip() if isinstance(v, str) else str(v) in _MISSING for v in values.flat)
+    return np.fromiter(found, bool, values.size).reshape(values.shape)
 
 
 def factorize(values: ArrayLike, name: str) -> Labels:

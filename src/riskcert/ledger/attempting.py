@@ -116,10 +116,12 @@ class LedgerCall:
         return found, attempt
 
     def _paid_level(self, accounts: Sequence[Account]) -> float | None:
-        """A selection's rounds divide one attempt's level, so a new round costs nothing more."""
+        """A selection's rounds divide one attempt's level, so a new round of the same models and
+        settings costs nothing more."""
         if not isinstance(table := self.table, DrawnTable):
             return None
-        earlier = [[a for a in each.attempts if a.call.startswith(table.draw)] for each in accounts]
+        shared = self.digest.split()[0]
+        earlier = [[a for a in each.attempts if a.call.startswith(shared)] for each in accounts]
         rounds = {int(attempt.call.split()[1]) for attempts in earlier for attempt in attempts}
         if not all(earlier) or table.round in rounds:
             return None

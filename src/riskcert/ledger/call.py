@@ -29,13 +29,16 @@ _AS_SETTLED = ("metric", "named", "require", "threshold", "guard", "classes", "p
 """These enter as the policy resolved them, so that two spellings of one policy agree."""
 _NOT_DECIDING = ("alpha", "show", "accept", "average")
 """`accept`, and an `average` over groups, only answer a question that stopped the same call."""
+_BY_ROUND = ("rows", "sampling", "classes", "own loss", "own metrics")
+"""What may differ between the rounds of one selection."""
 
 
 def call_of(table: Table, policy: Policy, blind: bool, ids: str | None) -> str:
     """A digest of everything that decides a gate's verdict, except alpha.
 
     In blind mode it covers the `ids` too. Without them, rows of few different values are just a few
-    counts, which a search could recover. A selection's draw and round stand before it.
+    counts, which a search could recover. For a selection, two words stand before it: what all the
+    rounds of these models and settings share, and the round.
     """
     columns, settings, setup = policy.columns, policy.settings, policy.setup
     candidates, slices = (dict(sorted(c.items())) for c in (columns.candidates, columns.slices))
@@ -69,9 +72,16 @@ def call_of(table: Table, policy: Policy, blind: bool, ids: str | None) -> str:
         "answers": blind and [*settings.accept, *filter(None, [settings.average])],
     }
     call |= {name: value for name, value in if_any.items() if value}
+    if not isinstance(table, DrawnTable):
+        return _digest(call)
+    question = {name: value for name, value in call.items() if name not in _BY_ROUND}
+    question["models"] = Digests(table.first_round).rows(models)
+    return f"{table.draw}-{_digest(question)} {table.round} {_digest(call)}"
+
+
+def _digest(call: dict[str, Any]) -> str:
     text = json.dumps(call, sort_keys=True, default=lambda array: array.tolist())
-    digest = hashlib.sha256(text.encode()).hexdigest()[:32]
-    return f"{table.draw} {table.round} {digest}" if isinstance(table, DrawnTable) else digest
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 def _stated(settings: Settings) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from riskcert.gating.gate_table import first_pass, gate_table, measure
 from riskcert.gating.models import output_methods
 from riskcert.gating.policy import Policy
 from riskcert.gating.release import Guard
+from riskcert.gating.selection.reading import DrawnTable
 from riskcert.ledger.digests import STAGE
 from riskcert.metrics.mean import MeanMetric
 from riskcert.metrics.predictions import guarded_change
@@ -35,8 +36,8 @@ def repeated(table: Table, policy: Policy, attempt: Attempt) -> GateDecision | N
     again = gate_table(table, policy.columns, policy.settings)
     if not again.released or _as_entered(table, policy, attempt, again.weights, again.guard):
         return again
-    if not attempt.weights or policy.columns.proxies:
-        return None
+    if not attempt.weights or policy.columns.proxies or isinstance(table, DrawnTable):
+        return None  # The search below takes the labelled rows to be a plain sample.
     assessment, rounds = first_pass(table, policy)
     for updates in rounds:
         measure(table, assessment, updates)

@@ -11,6 +11,7 @@ from functools import cached_property
 from statistics import NormalDist
 from typing import Any, ClassVar, Self
 
+from riskcert.bounds.inversion import least_size
 from riskcert.core.criterion import Criterion
 from riskcert.core.errors import AssumptionError, InputError
 from riskcert.core.types import REAL_LINE
@@ -245,10 +246,7 @@ class Evidence(ABC):
 
         if not (self.shortfall < 0 and enough(high)):
             return math.inf
-        while high > 1.01 * low:
-            middle = math.sqrt(low * high)
-            low, high = (low, middle) if enough(middle) else (middle, high)
-        return high
+        return least_size(enough, low, high)
 
     def looks_worse(self, level: float, overall: Self) -> bool:
         """Whether this slice should hold back a release. It need not be proved worse."""

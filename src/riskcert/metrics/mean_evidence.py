@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 from riskcert.bounds import trimming
 from riskcert.bounds.dirichlet import dirichlet_upper, rough_radius
 from riskcert.bounds.guard import CLOSED_SHARE, closed_limit, open_limit, uncovered_share
-from riskcert.bounds.quotient import SLIVER, mean_interval, quotient_upper
+from riskcert.bounds.quotient import SLIVER, mean_interval, quotient_interval, quotient_upper
 from riskcert.bounds.summary import Summary
 from riskcert.core.criterion import Criterion
 from riskcert.core.errors import InputError
@@ -254,4 +254,4 @@ class MeanEvidence(Evidence):
         if not (denominators := self.summary.denominators):
             return total
         sizes = self._interval(denominators, self.ranges.denominator, level)
-        return Interval(-quotient_upper(-total.low, sizes), quotient_upper(total.high, sizes))
+        return quotient_interval(total, sizes)

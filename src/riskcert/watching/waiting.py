@@ -17,10 +17,10 @@ from riskcert.data.arrays import ArrayTable, as_column
 from riskcert.data.chunks import collected, joined, length
 from riskcert.data.classes import ClassReading
 from riskcert.data.columns import distinct
-from riskcert.data.labels import factorize
+from riskcert.data.labels import factorize, is_missing
 from riskcert.data.table import Chunk, Labels, Request, T, Table
 from riskcert.gating.policy import Policy
-from riskcert.watching.repeats import closed_prefix
+from riskcert.watching.repeats import burn_order, closed_prefix
 
 LateLabels = Mapping[str, Any]
 """Labels by the ids of their rows. Empty ones are left out."""
@@ -54,12 +54,17 @@ class WaitingRows:
                 needs = type(needs)(title=needs.title, target="none")  # They may be labels.
             replace(policy.reader, needs=needs, reading=ClassReading()).rows(chunk)
         columns = {name: _texts(labels) for name, labels in chunk.labels.items()}
-        return cls(
+        rows = cls(
             ids=_texts(chunk.labels[id_column]),
             labels=np.full(length(chunk), None),
             columns={**columns, **chunk.numbers},
             class_names={name: table.class_names(name) for name in models},
         )
+        if roles.group is None or policy.setup.guard is None:
+            return rows
+        # The order of the burn-in is fixed now, so that the labels' delays cannot affect it.
+        places = np.argsort(burn_order(chunk, roles.group))[chunk.labels[roles.group].codes]
+        return rows[np.argsort(places, kind="stable")]
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -144,19 +149,16 @@ class LabelledTable(ArrayTable):
 
 def has_gaps(y: Any) -> bool:
     """Whether some of these labels are empty."""
-    values = _label_column(y)
-    if values.dtype.kind in "biuf":
-        return bool(np.isnan(values).any())
-    return any(map(_is_empty, values.ravel().tolist()))
+    return bool(is_missing(as_column(y, "y")).any())
 
 
 def late_labels(ids: Any, y: Any) -> LateLabels:
     """The labels that are not empty. Of several for one id, the last counts."""
-    keys, values = _texts(factorize(as_column(ids, "ids"), "ids")), _label_column(y)
+    keys, values = _texts(factorize(as_column(ids, "ids"), "ids")), as_column(y, "y")
     if values.shape != keys.shape:
         raise InputError(f"There are {len(keys):,} `ids`, but `y` has the shape {values.shape}.")
-    pairs = zip(keys, values.tolist(), strict=True)
-    return {id: label for id, label in pairs if not _is_empty(label)}
+    known = ~is_missing(values)
+    return dict(zip(keys[known], values[known].tolist(), strict=True))
 
 
 def late_labels_in(table: Table, id_column: str, target: str) -> LateLabels:
@@ -167,18 +169,6 @@ def late_labels_in(table: Table, id_column: str, target: str) -> LateLabels:
     )
     labels = chunk.numbers[target] if numbers else _texts(chunk.labels[target])
     return late_labels(_texts(chunk.labels[id_column]), labels)
-
-
-def _label_column(y: Any) -> NDArray[Any]:
-    """In a list of text, NumPy would turn a NaN into the text "nan"."""
-    values = as_column(y, "y")
-    return _objects(list(y)) if values.dtype.kind == "U" and isinstance(y, list | tuple) else values
-
-
-def _is_empty(label: object) -> bool:
-    if isinstance(label, str):
-        return not label.strip()
-    return str(label) in ("None", "nan", "NaN", "<NA>", "NaT")
 
 
 def _objects(values: list[Any]) -> NDArray[Any]:

@@ -1,18 +1,22 @@
 """The named checks, for labelled rows that need not be typical of the population."""
 
+import math
+import operator
 from dataclasses import replace
 from statistics import NormalDist
 
 import numpy as np
 
-from riskcert.core.errors import InputError
+from riskcert.bounds.summary import Summary
+from riskcert.core.errors import AssumptionError, InputError
 from riskcert.core.types import Floats
 from riskcert.data import checks
 from riskcert.data.arrays import ArrayTable
 from riskcert.data.check_sums import CheckSums
 from riskcert.data.chunks import collected, joined
 from riskcert.data.rows import Rows
-from riskcert.data.table import Table
+from riskcert.data.table import Chunk, Table
+from riskcert.data.units import Units
 from riskcert.gating.decision import GateDecision
 from riskcert.gating.policy import Policy
 from riskcert.gating.selection.draw import Arrays
@@ -20,6 +24,9 @@ from riskcert.gating.selection.metric import SampledMetric
 from riskcert.gating.selection.policy import SampledPolicy
 from riskcert.gating.selection.reading import MISSING, LabelledRows, subset
 from riskcert.metrics.predictions import Predictions
+
+_FALSE_ALARM = 1e-6
+"""At most this share of random subsets are taken to be picked in some other way."""
 
 
 def check_drawn_predictions(cells: Arrays, policy: Policy) -> None:
@@ -58,11 +65,47 @@ def check_skill(table: Table, policy: SampledPolicy) -> None:
     raise errors[0]
 
 
-def check_release(table: Table, policy: SampledPolicy, decision: GateDecision) -> None:
-    """Stop if a release rests on rows that a file shows to be dependent, in the main metric.
+def check_picked_at_random(table: Table, policy: SampledPolicy) -> None:
+    """Stop if the judge's scores show that people did not score a random subset.
 
-    Without a selection, the judge's scores show that, since they are known for every row.
+    Given all the units, Bernstein's inequality limits how far a random subset's sum can stray.
     """
+    reader = policy.reader
+
+    def summarize(chunk: Chunk) -> list[Summary]:
+        """Each statistic's values on the scored units, and then on the others."""
+        units = Units(None, slice(None), chunk.groups, pooled=False)
+        old, *others = (chunk.numbers[name] for name in policy.columns.proxies)
+        by_row = [old, *(each for new in others for each in (new - old, np.abs(new - old)))]
+        stats = list(map(units.values, by_row))
+        stats += [] if units.sizes is None else [units.sizes.astype(float)]
+        scored = units.values(reader.labelled(chunk).astype(float)) > 0
+        return [Summary.of(values[kept]) for values in stats for kept in (scored, ~scored)]
+
+    request = reader.request("Checking the scored items")
+    found = table.fold(request, summarize, lambda *parts: list(map(operator.add, *parts)))
+    log = math.log(len(found) / _FALSE_ALARM)
+    for scored, others in zip(found[::2], found[1::2], strict=True):
+        both, fewer = scored + others, min(scored, others, key=lambda each: each.count)
+        limit = math.sqrt(2 * log * fewer.count * both.variance) + log * (both.high - both.low)
+        if both.low < both.high and abs(fewer.total - fewer.count * both.mean) > limit:
+            raise AssumptionError(
+                "The items that people scored were not picked at random: the judge's scores of "
+                "them, or the sizes of their groups, differ from the rest by far more than chance "
+                "allows. A verdict on them would be biased.",
+                "Pick the items with `select`, and have people score all of those.",
+                "If some of the scored items were picked at random, keep only their scores.",
+            )
+
+
+def check_release(table: Table, policy: SampledPolicy, decision: GateDecision) -> None:
+    """Stop if a verdict rests on a subset that is not random, or a release on rows that a file
+    shows to be dependent in the main metric.
+
+    Without a selection, the judge's scores show both, since they are known for every row.
+    """
+    if not policy.sampling:
+        check_picked_at_random(table, policy)
     if not decision.released or "dependence" in policy.settings.accept:
         return
     main, names = policy.main, list(policy.columns.candidates)

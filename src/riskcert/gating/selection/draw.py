@@ -20,6 +20,7 @@ from riskcert.data.hashing import GOLDEN, scramble
 from riskcert.data.rows import RowReader, Rows
 from riskcert.data.table import Chunk, Request, Table
 from riskcert.data.units import check_slice_count, whole
+from riskcert.gating.measure import GuardLimits
 from riskcert.gating.policy import Policy
 from riskcert.gating.selection.metric import judged_values
 from riskcert.gating.selection.policy import meaning_of
@@ -137,6 +138,8 @@ class Draw:
         found = found.least(count + 1)
         keys, drawn = found.units["key"], found.least(count)
         pool, units, rows, *beyond = found.counts.tolist()
+        # Under steering, the unit whose key is the cutoff has another law than those above it.
+        judged = found.judged if self.steer else drawn.judged
         return drawn, Sampling(
             pool=round(pool),
             set_aside=round(units - pool),
@@ -144,7 +147,7 @@ class Draw:
             cutoff=float(keys[count]) if len(keys) > count else np.inf,
             covers=self.priorities.covers if self.priorities else {},
             steered_by=self.policy.main.name if self.steer else None,
-            judged=drawn.judged,
+            judged=judged,
             limits=self.limits,
             reading=meaning_of(self.policy),
             fallback_shares={index: each / max(rows, 1) for index, each in enumerate(beyond)},
@@ -249,8 +252,8 @@ class Draw:
     def _survey(self, chunk: Chunk) -> tuple[int, Floats, Floats]:
         """On the units that are set aside: their rows, each metric's totals, the guard's limits."""
         aside, setup = self._uniforms(chunk)[2] < SET_ASIDE, self.policy.setup
-        guarded = len(self.policy.columns.candidates) * bool(setup.guard)
         if not aside.any():
+            guarded = len(self.policy.columns.candidates) * bool(setup.guard)
             return 0, np.zeros((len(self.interests), 2)), np.zeros(guarded)
         rows = self.reader.rows(
             subset(chunk, aside if chunk.groups is None else aside[chunk.groups])
@@ -260,8 +263,7 @@ class Draw:
             [each.changes(predictions).sum(), each.terms.level_sizes(predictions).sum()]
             for each in self.interests.values()
         ]
-        limits = [predictions.extreme(index)[0] for index in range(guarded)]
-        return len(rows.y), np.array(totals), np.array(limits)
+        return len(rows.y), np.array(totals), GuardLimits.of(predictions).limits
 
 
 def uniforms_at(positions: Ints, stream: int) -> Floats:
@@ -272,6 +274,11 @@ def uniforms_at(positions: Ints, stream: int) -> Floats:
 
 
 def _keys(uniforms: Floats, priorities: Floats) -> Floats:
+    if np.isnan(priorities).any():
+        raise InputError(
+            "The most that a row's loss can change is not a number, so the row could not be drawn.",
+            "Check the loss's `max_loss_change`, and look for huge predictions or weights.",
+        )
     with np.errstate(divide="ignore", over="ignore"):
         return uniforms / np.abs(priorities)
 

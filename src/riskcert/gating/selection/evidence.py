@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from riskcert.bounds.inversion import least_proved
-from riskcert.bounds.quotient import SLIVER, quotient_upper
+from riskcert.bounds.quotient import SLIVER, quotient_interval, quotient_upper
 from riskcert.core.criterion import Criterion
 from riskcert.core.types import Interval, round_up
 from riskcert.gating.selection.sample import MISSING_LEVEL, TERMS, LabelledSample, Moments
@@ -60,13 +60,8 @@ class SampledEvidence(Evidence):
     def find_lower(self, level: float) -> float:
         if not self.curve:
             return -self._bound(-1.0, level)
-        lower, means = (
-            -self._bound(-1.0, level * (1 - INCUMBENT_SHARE)),
-            self._incumbent_means(level),
-        )
-        if math.isinf(lower):
-            return -self.curve(means.high)
-        return -round_up(-min(self.curve.rise(max(mean, -lower), lower) for mean in means))
+        lower = -self._bound(-1.0, level * (1 - INCUMBENT_SHARE))
+        return self.curve.least_rise(self._incumbent_means(level), lower)
 
     def meets(self, level: float) -> bool:
         if self.demand is None:
@@ -124,8 +119,7 @@ class SampledEvidence(Evidence):
         total = self._interval(_NUMERATOR, SLIVER * level)
         if self.plain:
             return total
-        sizes = self._interval(_DENOMINATOR, SLIVER * level)
-        return Interval(-quotient_upper(-total.low, sizes), quotient_upper(total.high, sizes))
+        return quotient_interval(total, self._interval(_DENOMINATOR, SLIVER * level))
 
 
 class SampledRatioEvidence(SampledEvidence):

@@ -11,6 +11,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from riskcert.bounds.inversion import least_size
 from riskcert.bounds.proxy import CHOICE_SHARE
 from riskcert.bounds.quotient import SLIVER
 from riskcert.bounds.summary import Summary
@@ -22,6 +23,7 @@ from riskcert.data.chunks import collected, joined
 from riskcert.data.columns import Columns
 from riskcert.data.table import Table
 from riskcert.data.units import whole
+from riskcert.gating.measure import GuardLimits
 from riskcert.gating.policy import Policy
 from riskcert.gating.selection.draw import SET_ASIDE
 from riskcert.gating.selection.metric import SampledMetric, judged_values
@@ -95,14 +97,17 @@ def labels_needed(
     reader = sampled.reader if columns.proxies else policy.reader
     rows = reader.rows(joined(collected(table, reader.request("Reading the pilot"))))
     rows = replace(LabelledRows(**vars(rows)), unlabelled=None)
-    setup, count = policy.setup, len(columns.candidates)
+    setup = policy.setup
     plain = Predictions(rows, setup)
-    limits = {index: plain.extreme(index)[0] for index in range(count * bool(setup.guard))}
+    limits = dict(enumerate(GuardLimits.of(plain).limits.tolist()))
     predictions = Predictions(rows, setup, limits, fixed=True)
     updates = _tests(sampled, predictions)
 
     def least(passes: Callable[[_Test, float], bool], most: float) -> float:
-        return _least(lambda x: any(all(passes(t, x) for t in each) for each in updates), most)
+        def enough(size: float) -> bool:
+            return any(all(passes(test, size) for test in each) for each in updates)
+
+        return math.ceil(least_size(enough, 1.0, most)) if enough(most) else math.inf
 
     found = {}
     if columns.proxies:
@@ -172,14 +177,3 @@ def _tests(policy: SampledPolicy, predictions: Predictions) -> list[list[_Test]]
             tests.append(_Test(evidence.sample, *evidence.test, level))
         found.append(tests)
     return found
-
-
-def _least(enough: Callable[[float], bool], high: float) -> float:
-    """The least size from 1 up that is enough, to within 1%, or infinity if `high` is not."""
-    if not enough(high):
-        return math.inf
-    low = 1.0
-    while high > 1.01 * low:
-        middle = math.sqrt(low * high)
-        low, high = (low, middle) if enough(middle) else (middle, high)
-    return math.ceil(high)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from riskcert.core.errors import InputError
 from riskcert.core.types import Bools, Ints
 from riskcert.data.arrays import as_column
-from riskcert.data.labels import factorize, few
+from riskcert.data.labels import factorize, few, is_missing
 
 Column = NDArray[Any]
 
@@ -19,14 +19,6 @@ def spelled_ids(values: Any, name: str) -> list[str]:
     """Ids as text, in the one spelling that files and arrays share."""
     codes, levels = factorize(as_column(values, name), name)
     return [levels[code] for code in codes]
-
-
-def is_missing(values: Column) -> Bools:
-    """Which cells are NaN, None or blank."""
-    if values.dtype.kind in "biuf":
-        return np.isnan(values)
-    blank = ("", "<NA>")
-    return np.array([v is None or str(v).strip() in blank or v != v for v in values], dtype=bool)
 
 
 def columns_given(given: Mapping[str, Any], ids: Sequence[str] | None) -> dict[str, Column]:

@@ -18,6 +18,7 @@ from riskcert.gating.selection.priorities import Interest
 from riskcert.gating.selection.reading import LabelledReader
 from riskcert.gating.selection.sampling import Sampling
 from riskcert.gating.selection.terms import terms_of
+from riskcert.metrics.ratios import FBeta
 from riskcert.report import selection as words
 
 
@@ -81,7 +82,7 @@ def meaning_of(policy: Policy) -> str:
     columns = range(setup.width or 0)
     orders = np.array([setup.reading.orders.get(name, columns) for name in policy.columns.models])
     meaning = {"pairing": orders[:, np.argsort(orders[0])].tolist()}
-    if setup.thresholds or any(hasattr(each, "row_terms") for each in policy.metrics.values()):
+    if setup.thresholds or any(isinstance(each, FBeta) for each in policy.metrics.values()):
         meaning["positive"] = [
             *orders[0].tolist(),
             setup.reading.predicts_labels and classes == ("1", "0"),

@@ -9,6 +9,7 @@ import numpy as np
 from riskcert.core.errors import InputError
 from riskcert.core.types import Bools, Floats, Ints
 from riskcert.data.arrays import ArrayTable
+from riskcert.data.chunks import taken
 from riskcert.data.columns import distinct
 from riskcert.data.rows import RowReader, Rows
 from riskcert.data.table import Chunk, Labels, Request
@@ -22,7 +23,8 @@ class DrawnTable(ArrayTable):
     """The rows that a selection drew, and how.
 
     `names` are those of its class probabilities, and `clusters` the pool's unused columns of ids
-    and dates. A ledger knows the rows' selection by `draw`, and their `round`.
+    and dates. A ledger knows the rows' selection by `draw`, their `round`, and their models by
+    the rows of the `first_round`.
     """
 
     def __init__(
@@ -33,8 +35,10 @@ class DrawnTable(ArrayTable):
         sampling: Sampling,
         draw: str,
         round: int,
+        first_rows: int,
     ) -> None:
         super().__init__(cells)
+        self.first_round = ArrayTable({name: cells[name][:first_rows] for name in cells})
         self.sampling, self.draw, self.round = sampling, draw, round
         self._class_names, self._clusters = names, clusters
 
@@ -80,7 +84,7 @@ class LabelledReader(RowReader):
 
     def rows(self, chunk: Chunk) -> LabelledRows:
         if not self.drawn:
-            labelled = self._labelled(chunk)
+            labelled = self.labelled(chunk)
             judged, others = (self._judged(subset(chunk, kept)) for kept in (labelled, ~labelled))
             rows = self._plain(subset(chunk, labelled), self)
             return LabelledRows(**vars(rows), judged=judged, unlabelled=others)
@@ -110,7 +114,7 @@ class LabelledReader(RowReader):
             locate=chunk.locate,
         )
 
-    def _labelled(self, chunk: Chunk) -> Bools:
+    def labelled(self, chunk: Chunk) -> Bools:
         """The rows that people scored. A unit is scored for every model, or not at all."""
         scored = ~np.isnan([chunk.numbers[name] for name in self.columns.models])
         labelled: Bools = scored.sum(axis=0) > 0
@@ -130,17 +134,10 @@ class LabelledReader(RowReader):
 
 
 def subset(chunk: Chunk, kept: Bools) -> Chunk:
-    """Some rows of a chunk. Its categorical columns keep all their levels."""
+    """As `taken`, but the categorical columns keep all their levels."""
     rows: Ints = np.flatnonzero(kept)
-    groups = chunk.groups
-    return Chunk(
-        numbers={name: values[rows] for name, values in chunk.numbers.items()},
-        labels={
-            name: Labels(codes[rows], levels) for name, (codes, levels) in chunk.labels.items()
-        },
-        groups=None if groups is None else np.unique(groups[rows], return_inverse=True)[1],
-        locate=lambda row: chunk.locate(int(rows[row])),
-    )
+    labels = {name: Labels(codes[rows], levels) for name, (codes, levels) in chunk.labels.items()}
+    return replace(taken(replace(chunk, labels={}), rows), labels=labels)
 
 
 def _widened(labels: Labels, levels: Sequence[str]) -> Labels:

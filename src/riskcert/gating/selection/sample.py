@@ -154,9 +154,8 @@ class LabelledSample:
             nominal = Interval(judged.least_chance, judged.least_chance)
             return judged.upper(nominal if self.sampling.uniform else share, level)
         summary = Summary.of(values, level)
-        upper = dirichlet_upper(
-            summary, max(high, summary.high), level
-        )  # Rounding may pass `high`.
+        high = max(high, summary.high)  # Rounding, or a missing label, may pass the limit.
+        upper = dirichlet_upper(summary, high, level)
         return round_up(max(upper * end for end in share))
 
     def moments(self, combination: Combination) -> Moments:

@@ -13,7 +13,7 @@ from riskcert.core.decision import Labelling
 from riskcert.core.errors import InputError
 from riskcert.core.types import Ints
 from riskcert.data.columns import Columns
-from riskcert.data.labels import few
+from riskcert.data.labels import few, is_missing
 from riskcert.gating.decision import GateDecision
 from riskcert.gating.gate_table import gate_table
 from riskcert.gating.holdout import named
@@ -21,7 +21,6 @@ from riskcert.gating.selection.draw import Arrays
 from riskcert.gating.selection.labels import (
     columns_given,
     filled,
-    is_missing,
     places_of,
     spelled_ids,
 )
@@ -207,7 +206,9 @@ class Selection:
             self.sampling, drawn=end.units, cutoff=end.cutoff, alpha_share=labelling.alpha_share
         )
         clusters = [name for name in self.cells if name not in (*self.columns.names, PRIORITY)]
-        table = DrawnTable(cells, self.class_names, clusters, sampling, self.name, number)
+        table = DrawnTable(
+            cells, self.class_names, clusters, sampling, self.name, number, self.stops[0]
+        )
         later = {name: value for name, value in stated.items() if value is not None}
         settings = replace(self.settings, **later)
         if ledger is None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from riskcert.core.criterion import Criterion
 from riskcert.core.errors import AssumptionError
-from riskcert.core.types import Floats, Interval
+from riskcert.core.types import Bools, Floats, Interval
 from riskcert.data.rows import Rows
 from riskcert.metrics.base import Metric
 from riskcert.metrics.losses import Loss
@@ -21,10 +21,12 @@ from riskcert.metrics.losses.base import SteepLoss
 from riskcert.metrics.mean import MeanMetric, scaled
 from riskcert.metrics.mean_loss import MeanLoss
 from riskcert.metrics.predictions import Prediction, Predictions, Weights
+from riskcert.metrics.ratios import FBeta
 from riskcert.metrics.setup import Mixture
 
 MOST_ENUMERATED = 20
 """With up to this many classes, a row is tried under each label that it could have."""
+_ROUNDING = 1e-12
 
 
 class Combination(NamedTuple):
@@ -43,7 +45,7 @@ def terms_of(metric: Metric, option: str) -> "MetricTerms":
     """The metric's terms. `option` names what needs them, for the error if it has none."""
     if isinstance(metric, MeanMetric):
         return MeanTerms(metric)
-    if hasattr(metric, "row_terms"):
+    if isinstance(metric, FBeta):
         return RatioTerms(metric)
     raise AssumptionError(
         f"{option} works with metrics that are a mean or a ratio of means, and the {metric.title} "
@@ -96,8 +98,8 @@ class MetricTerms:
 
     @property
     def varies(self) -> bool:
-        """Whether the predictions tell which rows can change most."""
-        return self.loss is not None or self.of_classes
+        """Whether the predictions tell which rows can change most, as they do under a guard."""
+        return self.loss is not None or self.of_classes or self.metric.setup.guard is not None
 
     @cached_property
     def _most_change(self) -> float:
@@ -112,11 +114,9 @@ class MetricTerms:
             most = loss.max_loss_change(rows.incumbent, rows.candidates[index], targets)
         elif self.of_classes:
             old, new = predictions.incumbent, predictions.of({index: 1.0})
-            differs = old.classes != new.classes
-            if "blend" in setup.features and old.values.ndim == 1:  # Rounding may break a tie.
-                threshold = 0.5 if old.threshold is None else old.threshold
-                differs |= np.isclose(old.values, threshold, rtol=1e-12, atol=0)
-            most = self._most_change * differs
+            most = np.where(
+                _may_differ(old, new, "blend" in setup.features), self._most_change, 0.0
+            )
         else:
             most = np.full(len(rows.y), self._most_change)
         if (served := predictions.served({index: 1.0})) is not None:
@@ -158,6 +158,30 @@ class MetricTerms:
         return max(most, 0.0) * self.metric.setup.max_weight if self.is_ratio else most
 
 
+def _may_differ(old: Prediction, new: Prediction, blended: bool) -> Bools:
+    """The rows on which two models may predict different classes, or a blend may leave them.
+
+    Which of two tied columns wins depends on the order of the classes, which a pool may not show.
+    """
+    if old.values.ndim == 1 or old.threshold is not None:
+        differs = old.classes != new.classes
+    else:
+        differs = (_on_top(old.values) != _on_top(new.values)).any(axis=1)
+    return differs | _near_a_tie(old) | _near_a_tie(new) if blended else differs
+
+
+def _on_top(probabilities: Floats, slack: float = 0.0) -> Bools:
+    return probabilities >= probabilities.max(axis=1, keepdims=True) * (1 - slack)
+
+
+def _near_a_tie(prediction: Prediction) -> Bools:
+    """Where rounding in a blend could change the class."""
+    values, threshold = prediction.values, prediction.threshold
+    if values.ndim == 2 and threshold is None:
+        return (_on_top(values, _ROUNDING) != _on_top(values)).any(axis=1)
+    return np.isclose(prediction.scores, 0.5 if threshold is None else threshold, _ROUNDING, 0)
+
+
 class MeanTerms(MetricTerms):
     """A metric whose denominator is the same under every model."""
 
@@ -165,14 +189,11 @@ class MeanTerms(MetricTerms):
 
     def of(self, predictions: Predictions, weights: Weights) -> Floats:
         metric, rows = self.metric, predictions.rows
-        weight = metric.row_weights(predictions)
-        weight = np.ones(len(rows.y)) if weight is None else weight
-        sizes = weight if metric.max_denominator is None else weight * metric.denominators(rows)
-        change, before = (
+        change, (before, sizes) = (
             metric.row_changes(predictions, weights),
-            metric.incumbent_risks(predictions),
+            metric.sum_terms(predictions),
         )
-        terms = np.array([change, np.zeros(len(change)), weight * before, sizes])
+        terms = np.array(np.broadcast_arrays(change, 0.0, before, 1.0 if sizes is None else sizes))
         return terms * metric.counted(rows) if metric.of_some_rows else terms
 
     def change_range(self, update: Mixture) -> Interval:
@@ -218,8 +239,10 @@ class MeanTerms(MetricTerms):
 class RatioTerms(MetricTerms):
     """A share, such as precision, whose denominator depends on the model."""
 
+    metric: FBeta
+
     def _row_terms(self, rows: Rows, prediction: Prediction) -> Floats:
-        numerators, denominators = self.metric.row_terms(rows, prediction)  # type: ignore[attr-defined]
+        numerators, denominators = self.metric.row_terms(rows, prediction)
         return np.array([-numerators, denominators], dtype=float)
 
     @cached_property
