@@ -28,6 +28,7 @@ SAVED = {
     "f.jsonl.xz": lzma.compress(LINES),
     "f.txt": CSV.decode().encode("cp1252"),
     "f.tsv.gz": gzip.compress(CSV.decode().encode("utf-16")),
+    "returns.csv.gz": gzip.compress(CSV.decode().replace("\n", "\r").encode("utf-16")),
     "f.feather": FRAME.write_ipc(None, compression="lz4").getvalue(),
     "array.json": FRAME.write_json().encode(),
     "indented.json": json.dumps(FRAME.to_dicts(), indent=2).encode(),

@@ -139,7 +139,7 @@ def _is_object(line: bytes) -> bool:
 
 def _keep_whole_records(tail: FileTail, names: Sequence[str], complete: bool) -> None:
     """Find the header, and cut off a last record whose quoted cell is still open."""
-    text = TextFile.open(tail.path, tail.copy, tail.shift)
+    text = TextFile(tail.path, tail.copy, tail.shift)
     found = open_delimited(tail.path, names, text).pieces
     pieces = [piece for piece in found if isinstance(piece, DelimitedPiece)]
     if pieces and not (complete or pieces[-1].dialect.stray):

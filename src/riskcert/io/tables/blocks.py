@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -39,14 +40,12 @@ class TextBlock:
     size: int
     line: int
     lines: int
-    newline: bytes
 
     def load(self) -> bytes:
         """The block's lines, each ending in a line feed."""
         data = _read(self.origin, self.start, self.size)
         if len(data) < self.size:
             raise InputError(f"{self.path} changed while it was being read.", "Run again.")
-        data = data if self.newline == b"\n" else data.replace(self.newline, b"\n")
         return data if data.endswith(b"\n") else data + b"\n"
 
     def __getstate__(self) -> dict[str, Any]:
@@ -56,34 +55,22 @@ class TextBlock:
         return vars(replace(self, origin=self.origin.read(self.start, self.size), start=0))
 
 
-@dataclass(frozen=True)
 class TextFile:
-    """UTF-8 text that begins at byte `start` with the lines `head`, less their ends.
+    """UTF-8 text whose first lines, less their ends, are `head`.
 
-    A file that is compressed, piped or in another encoding is first copied to a temporary one.
-    `shift` is added to the numbers of its lines.
+    It is read from `stored`, if that is given, and `shift` is added to the numbers of its lines.
     """
 
-    path: Path
-    origin: Path | Store
-    start: int
-    newline: bytes
-    head: list[bytes]
-    shift: int
-
-    @classmethod
-    def open(cls, path: Path, stored: Path | None = None, shift: int = 0) -> "TextFile":
-        origin = _as_utf8(path, _unpacked(stored or path))
+    def __init__(self, path: Path, stored: Path | None = None, shift: int = 0) -> None:
+        self.path, self.shift, self._origin = path, shift, _plain(stored or path)
         size = _HEAD_BYTES
-        while len(data := _read(origin, 0, size)) == size and len(data.splitlines()) < 3:
+        while len(data := _read(self._origin, 0, size)) == size and data.count(b"\n") < 2:
             size *= 4
-        newline = b"\r" if data.count(b"\r") > 2 * data.count(b"\n") else b"\n"
-        data = data[: data.rfind(newline) + 1] if len(data) == size else data
+        data = data[: data.rfind(b"\n") + 1] if len(data) == size else data
         text = data.removeprefix(codecs.BOM_UTF8)
         if not text.strip():
             raise InputError(f"{path} is empty, so it has no rows.", "Export it again.")
-        head = text.split(newline, 1000)[:1000]
-        return cls(path, origin, len(data) - len(text), newline, head, shift)
+        self._start, self.head = len(data) - len(text), text.split(b"\n", 1000)[:1000]
 
     def blocks(
         self, skip: int, cut: Callable[[bytes, int], int] | None = None
@@ -93,31 +80,32 @@ class TextFile:
         `cut` is given some whole lines and the number of the first, and says how many of their
         bytes are whole records.
         """
-        start, line = self.start + sum(len(text) + 1 for text in self.head[:skip]), skip + 1
-        line += self.shift
-        total, reach = _size(self.origin), BLOCK_BYTES
-        while start < total:
-            data, last = (
-                _read(self.origin, start, min(reach, total - start)),
-                start + reach >= total,
-            )
-            size = len(data) if last else data.rfind(self.newline) + 1
+        start = self._start + sum(len(text) + 1 for text in self.head[:skip])
+        line, reach = self.shift + skip + 1, BLOCK_BYTES
+        while data := _read(self._origin, start, reach):
+            last = len(data) < reach
+            size = len(data) if last else data.rfind(b"\n") + 1
             if cut and size and b'"' in data:
-                whole = cut(data[:size].replace(self.newline, b"\n"), line)
+                whole = cut(data[:size], line)
                 size = size if last else whole
-            if not size and not last:
+            if not size:
                 reach *= 2
                 continue
-            ends = np.frombuffer(data, np.uint8, size) == ord(self.newline)
-            lines = int(np.count_nonzero(ends[:-1])) + 1
             if not data.isascii():
-                _check_encoding(self, data[:size], line)
-            yield TextBlock(self.path, self.origin, start, size, line, lines, self.newline)
-            start, line, reach = total if last else start + size, line + lines, BLOCK_BYTES
+                self._check_encoding(data[:size], line)
+            lines = int(np.count_nonzero(np.frombuffer(data, np.uint8, size - 1) == ord("\n"))) + 1
+            yield TextBlock(self.path, self._origin, start, size, line, lines)
+            if last:
+                return
+            start, line, reach = start + size, line + lines, BLOCK_BYTES
 
-
-def _size(origin: Path | Store) -> int:
-    return origin.size if isinstance(origin, Store) else origin.stat().st_size
+    def _check_encoding(self, data: bytes, line: int) -> None:
+        try:
+            data.decode()
+        except UnicodeDecodeError as error:
+            line += data.count(b"\n", 0, error.start)
+            where = f"line {line} of {self.path}"
+            raise InputError(f"The text in {where} is not UTF-8.", _SAVE, where=where) from None
 
 
 def _read(origin: Path | Store | bytes, start: int, size: int) -> bytes:
@@ -128,50 +116,44 @@ def _read(origin: Path | Store | bytes, start: int, size: int) -> bytes:
     return origin if isinstance(origin, bytes) else origin.read(start, size)
 
 
-def _unpacked(path: Path) -> Path | Store:
+def _plain(path: Path) -> Path | Store:
     if path == STANDARD_INPUT:
-        return _piped(sys.stdin.buffer)
-    if path.suffix.lower() not in UNPACKERS and path.is_file():
-        return path.absolute()
+        return _piped(sys.stdin.buffer, path)
     try:
         with UNPACKERS.get(path.suffix.lower(), open)(path, "rb") as file:
-            return _copied(file)
+            return _recoded(file, path)
     except (EOFError, zlib.error, lzma.LZMAError) as error:
         raise InputError(f"Cannot unpack {path}: {error}.", "Export it again.") from None
 
 
-def _copied(file: BinaryIO) -> Store:
-    copy = Store()
-    for data in iter(partial(file.read, BLOCK_BYTES), b""):
-        copy.append(data)
-    return copy
-
-
-_piped = lru_cache(maxsize=1)(_copied)
-"""Standard input can be read only once, and may be opened twice."""
-
-
-def _as_utf8(path: Path, origin: Path | Store) -> Path | Store:
-    head = _read(origin, 0, _HEAD_BYTES)
-    with suppress(UnicodeDecodeError):
-        codecs.utf_8_decode(head, "strict", len(head) < _HEAD_BYTES)
-        return origin
-    from charset_normalizer import from_bytes
-
-    match = from_bytes(head, cp_isolation=_ENCODINGS, threshold=1).best()
-    copy, starts = Store(), range(0, _size(origin), BLOCK_BYTES)
-    parts = (_read(origin, start, BLOCK_BYTES) for start in starts)
+def _recoded(file: BinaryIO, path: Path) -> Path | Store:
+    """The file if it is plain UTF-8 with line feeds, and otherwise a temporary copy that is."""
+    head = file.read(_HEAD_BYTES)
+    encoding = _encoding(head)
+    text = head.decode(encoding or "utf_8", "replace")
+    end = b"\r" if text.count("\r") > 2 * text.count("\n") else b"\n"
+    in_place = path != STANDARD_INPUT and path.suffix.lower() not in UNPACKERS and path.is_file()
+    if in_place and not encoding and end == b"\n":
+        return path.absolute()
+    copy, parts = Store(), chain([head], iter(partial(file.read, BLOCK_BYTES), b""))
     try:
-        for text in codecs.iterdecode(parts, match.encoding if match else "utf_8"):
-            copy.append(text.encode())
+        for data in map(str.encode, codecs.iterdecode(parts, encoding)) if encoding else parts:
+            copy.append(data.replace(end, b"\n"))
     except UnicodeDecodeError:
         raise InputError(f"{path} is not text in an encoding that is read.", _SAVE) from None
     return copy
 
 
-def _check_encoding(text: TextFile, data: bytes, line: int) -> None:
-    try:
-        data.decode()
-    except UnicodeDecodeError as error:
-        where = f"line {line + data.count(text.newline, 0, error.start)} of {text.path}"
-        raise InputError(f"The text in {where} is not UTF-8.", _SAVE, where=where) from None
+_piped = lru_cache(maxsize=1)(_recoded)
+"""Standard input can be read only once, and may be opened twice."""
+
+
+def _encoding(head: bytes) -> str | None:
+    """The encoding to decode with, or None if the text begins as UTF-8."""
+    with suppress(UnicodeDecodeError):
+        codecs.utf_8_decode(head, "strict", len(head) < _HEAD_BYTES)
+        return None
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(head, cp_isolation=_ENCODINGS, threshold=1).best()
+    return match.encoding if match else "utf_8"

@@ -148,7 +148,7 @@ class DelimitedPiece:
 
 
 def open_delimited(path: Path, wanted: Sequence[str], text: TextFile | None = None) -> File:
-    text = text or TextFile.open(path)
+    text = text or TextFile(path)
     head = [line.decode(errors="replace").rstrip("\r") for line in text.head[:HEADER_ROWS]]
     position, separator = _find_header(head, wanted)
     # A quoted name may hold a line break, so the header can span lines.

@@ -57,7 +57,7 @@ def open_json(path: Path, text: TextFile) -> File:
         if not records or not all(isinstance(record, dict) for record in records):
             raise InputError(f"{path} holds no array of objects.", "Write an object for each row.")
         data = _lines(records)
-        blocks, unit = [TextBlock(path, data, 0, len(data), 1, len(records), b"\n")], "record "
+        blocks, unit = [TextBlock(path, data, 0, len(data), 1, len(records))], "record "
     else:
         records = _objects(head[:HEADER_ROWS], path)
     schema = _fields(records[:HEADER_ROWS], _DEPTH)
