@@ -75,3 +75,13 @@ def test_a_large_file_gives_whole_clusters_or_else_some_rows_of_all(monkeypatch)
 def test_rows_without_a_value_are_units_of_their_own():
     Path("f.csv").write_text("p,user_id\n1,a\n1,a\n1,\n1,\n")
     assert len(set(labels(open_table(["f.csv"], ["p"]).sampled_by("user_id"), "user_id"))) == 3
+
+
+def test_a_large_text_file_is_parsed_again_only_for_ids_that_repeat(monkeypatch):
+    asked, samples = [], dependence._samples
+    monkeypatch.setattr(dependence, "SAMPLE_ROWS", 600)
+    monkeypatch.setattr(dependence, "_samples", lambda *a: asked.append(a[1]) or samples(*a))
+    # Each pair has a row in either file, so no single piece shows a repeat.
+    frame = FRAME.select("id", "p", pair_id=ROW % 1200)
+    table = open_table([folder(frame[:1200], frame[1200:])], ["p"])
+    assert table.cluster_columns() == asked == ["pair_id"]

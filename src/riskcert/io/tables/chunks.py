@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import pairwise
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -54,25 +54,19 @@ class Chunker:
             )
             yield stop - start, chunk
 
+    def fold(
+        self, summarize: Callable[[Chunk], T], merge: Callable[[T, T], T], piece: Piece
+    ) -> tuple[int, T]:
+        """One piece's share of a pass: its number of rows and its merged summary."""
+        keep_freed_memory()
+        parts = [(rows, summarize(chunk)) for rows, chunk in self.chunks(piece)]
+        return sum(rows for rows, _ in parts), reduce(merge, (part for _, part in parts))
+
     def _positions(self, piece: Piece, start: int, stop: int) -> Ints:
         return piece.read([self.position])[start:stop, 0].to_numpy().astype(np.intp)
 
     def _locate(self, piece: Piece, start: int, row: int) -> str:
         return " and ".join(places.locator(piece)(start + int(row)) for places in self.places[:3])
-
-
-@dataclass(frozen=True)
-class Summarizer(Generic[T]):
-    """One piece's share of a pass: its number of rows and its merged summary."""
-
-    chunker: Chunker
-    summarize: Callable[[Chunk], T]
-    merge: Callable[[T, T], T]
-
-    def __call__(self, piece: Piece) -> tuple[int, T]:
-        keep_freed_memory()
-        parts = [(rows, self.summarize(chunk)) for rows, chunk in self.chunker.chunks(piece)]
-        return sum(rows for rows, _ in parts), reduce(self.merge, (part for _, part in parts))
 
 
 def _cuts(frame: pl.DataFrame) -> list[int]:
@@ -96,8 +90,8 @@ def _groups(cells: pl.Series) -> Ints:
     # Sorting keys with their rows in the low bits is several times quicker than an argsort.
     packed = np.subtract(keys, keys.min(), dtype=np.int64) << bits | np.arange(keys.size)
     packed.sort()
-    groups = np.empty(keys.size, np.intp)
-    groups[packed & (1 << bits) - 1] = np.cumsum(np.diff(packed >> bits, prepend=0) != 0)
+    groups, ordered = np.zeros(keys.size, np.intp), packed >> bits
+    groups[packed[1:] & (1 << bits) - 1] = np.cumsum(ordered[1:] != ordered[:-1])
     return groups
 
 

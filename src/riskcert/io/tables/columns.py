@@ -10,7 +10,7 @@ from riskcert.core.errors import InputError
 from riskcert.data.labels import FILL_IN
 from riskcert.data.spelling import spelled
 from riskcert.io.tables.base import Piece, first
-from riskcert.io.tables.notation import UNCALCULATED, Style, parse
+from riskcert.io.tables.notation import UNCALCULATED, Notation, Style, parse
 from riskcert.io.tables.source import Places, Source
 
 Locate = Callable[[int], str]
@@ -228,23 +228,20 @@ class Column:
         return len((parse(head.cast(pl.String), "list") if is_text(head.dtype) else head)[0])
 
     def is_numeric(self) -> bool:
-        if self.classes:
-            return True
-        if any(map(is_text, self.types)):
-            return self.source.notation(self.keys[0]).style != "text"
-        return all(map(_is_numeric, self.types))
+        return bool(self.classes) or self._notation(self.keys[0]).style != "text"
 
     def styles(self) -> list[tuple[str, Style]]:
         """Each stored column with its notation: "text" unless all its cells are plain numbers."""
-        pairs: list[tuple[str, Style]] = []
-        for key in self.keys:
-            types = self.source.types[key]
-            if any(map(is_text, types)):
-                found = self.source.notation(key)
-                pairs.append((key, "text" if found.problem or found.percent else found.style))
-            else:
-                pairs.append((key, "list" if any(t.is_nested() for t in types) else "point"))
-        return pairs
+        found = ((key, self._notation(key)) for key in self.keys)
+        return [(key, "text" if its.problem or its.percent else its.style) for key, its in found]
+
+    def _notation(self, key: str) -> Notation:
+        types = self.source.types[key]
+        if any(map(is_text, types)):
+            return self.source.notation(key)
+        if any(dtype.is_nested() for dtype in types):
+            return Notation("list")
+        return Notation("point" if all(map(_is_numeric, types)) else "text")
 
     def numbers(self) -> NumberReader:
         """The reader of the column's numbers. Raises unless every cell has one meaning."""
@@ -262,10 +259,9 @@ class Column:
                 f"numbers.",
                 "Name a column of numbers, or convert this one.",
             )
-        if not any(map(is_text, types)):
-            return "list" if any(dtype.is_nested() for dtype in types) else "point"
-        check_complete(self.source, [] if self.optional else [key])
-        found = self.source.notation(key)
+        found = self._notation(key)
+        if found.gap and not self.optional:
+            check_complete(self.source, [key])
         if self.scores and found.style == "text":
             return "words"
         if found.problem:

@@ -1,7 +1,7 @@
 """What files show about rows that are not independent: copies, and unused dates and ids."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import combinations
 
 import polars as pl
@@ -50,6 +50,21 @@ def copied_files(source: Source) -> tuple[str, str] | None:
     return None
 
 
+def id_samplers(source: Source) -> dict[str, Callable[[pl.Series], pl.Series]]:
+    """What to keep of each unused id while a large text file is parsed, to spare a second parse."""
+    if not source.is_text or source.where or source.rows <= SAMPLE_ROWS:
+        return {}
+    limit = _limit(source)
+
+    def sample(cells: pl.Series) -> pl.Series:
+        hashes = cells.drop_nulls().hash()
+        hashes = hashes.filter(hashes <= limit)
+        return hashes.filter(hashes.is_first_distinct() | hashes.is_last_distinct())
+
+    names = (name for name in source.plain_columns(in_lists=False) if name not in source.names)
+    return {source.prefix + name: sample for name in names if is_id(name)}
+
+
 def cluster_samples(source: Source, used: Collection[str]) -> dict[str, pl.DataFrame]:
     """For each unused column of ids or dates whose values repeat, some rows' places and values.
 
@@ -61,8 +76,16 @@ def cluster_samples(source: Source, used: Collection[str]) -> dict[str, pl.DataF
     dates += [cells.name for cells in source.head(texts) if _holds_dates(cells)]
     samples: dict[str, pl.DataFrame] = {}
     for name in filter(lambda name: name in dates or (is_id(name) and name not in used), names):
-        samples |= _samples(source, name, [""] * (name not in used) + _PERIODS * (name in dates))
+        seen = source.samples.get(source.prefix + name)
+        if seen is None or not _FEW_VALUES <= len(seen) == seen.n_unique():
+            periods = [""] * (name not in used) + _PERIODS * (name in dates)
+            samples |= _samples(source, name, periods)
     return samples
+
+
+def _limit(source: Source) -> int:
+    """The hashes up to this one are about `SAMPLE_ROWS` of those of the rows."""
+    return min(SAMPLE_ROWS * 2**64 // source.rows, 2**64 - 1)
 
 
 def _widened(cells: pl.Series) -> pl.Series:
@@ -77,7 +100,7 @@ def _holds_dates(cells: pl.Series) -> bool:
 
 def _samples(source: Source, name: str, periods: Sequence[str]) -> dict[str, pl.DataFrame]:
     """All the rows of a sample of the values; or, if those are few, a sample of all the rows."""
-    limit, place = min(SAMPLE_ROWS * 2**64 // source.rows, 2**64 - 1), source.places.key
+    limit, place = _limit(source), source.places.key
 
     def sample(piece: Piece) -> list[pl.DataFrame]:
         cells, places = piece.read([source.prefix + name, place])

@@ -10,6 +10,7 @@ from riskcert.data.spelling import spelled
 from riskcert.io.tables import long
 from riskcert.io.tables.base import Piece, Progress
 from riskcert.io.tables.columns import Column, Converted, check_complete
+from riskcert.io.tables.dependence import id_samplers
 from riskcert.io.tables.join import join
 from riskcert.io.tables.names import is_id, is_unnamed, key_parts, listed
 from riskcert.io.tables.notation import holds_scores
@@ -256,8 +257,9 @@ def _load(
     progress: Progress,
 ) -> None:
     """Read and check a source. Each key of several parts becomes one column, also in `meanings`."""
-    types, pieces = source.select(names)
     source.names, readers = names, {}
+    samplers = id_samplers(source)
+    types, pieces = source.select(names, also=samplers)
     for name, found in meanings.items():
         for index, column in enumerate(found):
             if column.source is source and column.periods:
@@ -265,7 +267,7 @@ def _load(
                 readers[found[index].keys[0]] = reader
     types |= {key: [pl.String()] for key in readers}
     pieces = [Converted(piece, readers) if readers else piece for piece in split or pieces]
-    source.load(types, pieces, store, progress)
+    source.load(types, pieces, store, progress, samplers)
     if not source.rows and source.where:
         raise InputError(f"No row of {source} meets every condition.", "Loosen --where.")
     if not source.rows:

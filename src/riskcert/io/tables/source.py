@@ -2,15 +2,16 @@
 
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
 from riskcert.core.errors import InputError
 from riskcert.data.parallel import ordered_map
 from riskcert.io.tables import notation
-from riskcert.io.tables.base import PLACE, File, Piece, Progress, Schema, counter
+from riskcert.io.tables.base import PLACE, File, Piece, Progress, counter
 from riskcert.io.tables.blocks import STANDARD_INPUT, TextFile
 from riskcert.io.tables.delimited import open_delimited
 from riskcert.io.tables.jsonlines import open_json
@@ -44,6 +45,16 @@ class Places:
         return lambda row: self.describe(piece.read([self.key])[self.key][row])
 
 
+class _Loaded(NamedTuple):
+    """Where a piece's rows are `kept`, and what its cells of text show."""
+
+    kept: Piece
+    rows: int
+    surveys: Mapping[str, Survey] = {}
+    schema: Mapping[str, pl.DataType] = {}
+    samples: Mapping[str, pl.Series] = {}
+
+
 class Source:
     """Opened files. Their columns have keys that no other source's columns share.
 
@@ -66,6 +77,7 @@ class Source:
         self.names: Sequence[str] = ()
         self.types: dict[str, list[pl.DataType]] = {}
         self.pieces: list[Piece] = []
+        self.samples: dict[str, pl.Series] = {}
         self.small = False
         self._surveys: dict[str, Survey] = {}
         self._forms: set[str] = set()
@@ -110,9 +122,12 @@ class Source:
             if self._fields[0][name].within in lists
         ]
 
-    def select(self, names: Sequence[str]) -> tuple[dict[str, list[pl.DataType]], list[Piece]]:
-        """The type of these columns in each file, and pieces that read them from the files."""
-        types: dict[str, list[pl.DataType]] = {self.prefix + n: [] for n in [*names, *self.where]}
+    def select(
+        self, names: Sequence[str], also: Iterable[str] = ()
+    ) -> tuple[dict[str, list[pl.DataType]], list[Piece]]:
+        """The type of these columns in each file, and pieces that read them and the keys `also`."""
+        keys = [*(self.prefix + name for name in [*names, *self.where]), *also]
+        types: dict[str, list[pl.DataType]] = {key: [] for key in keys}
         where = {self.prefix + name: values for name, values in self.where.items()}
         zones: dict[str, str] = {}
         pieces: list[Piece] = []
@@ -159,44 +174,54 @@ class Source:
         pieces: Sequence[Piece],
         store: Store,
         progress: Progress,
+        samplers: Mapping[str, Callable[[pl.Series], pl.Series]],
     ) -> None:
-        """Get ready to read these columns. Only large typed files are left to be read later."""
-        self.types, self._surveys = types, {}
+        """Get ready to read these columns. Only large typed files are left to be read later.
+
+        Of each further column in `samplers`, only what its function returns is kept, in `samples`.
+        """
         paths = (self.listing.stored(file.path)[0] for file in self.files)
         size = sum(path.stat().st_size for path in paths if path != STANDARD_INPUT)
         self.small = self.rows * len(types) <= SMALL_CELLS and size <= _SMALL_BYTES
-        keys = list(types)
+        keys, place = list(types), self.places.key
 
-        def visit(piece: Piece) -> tuple[SourcePiece, int, dict[str, Survey], Schema]:
+        def visit(piece: Piece) -> _Loaded:
             if not (self.small or self.is_text):
-                rows = stated_rows(piece) or len(piece.read([self.places.key]))
-                return SourcePiece(piece, self.places.key, self.position, 0), rows, {}, {}
-            frame = piece.read([*keys, self.places.key])
-            surveys, kept = {}, {column.name: column for column in frame}
-            for key in keys if self.is_text else []:
-                surveys[key], cells = notation.survey(kept[key], kept[self.places.key])
-                kept[key] = kept[key] if self.small and cells.dtype.is_float() else cells
-            if len(keys) > 1 and surveys and all("text" in found for found in surveys.values()):
+                return _Loaded(piece, stated_rows(piece) or len(piece.read([place])))
+            frame = piece.read([*keys, place, *samplers])
+            if not self.is_text:
+                return _Loaded(store.put(frame), len(frame))
+            surveys, kept = {}, {place: frame[place]}
+            for key in keys:
+                surveys[key], cells = notation.survey(frame[key], frame[place])
+                kept[key] = frame[key] if self.small and cells.dtype.is_float() else cells
+            if len(keys) > 1 and all("text" in found for found in surveys.values()):
                 self._refuse_header(frame, keys)
-            schema = {key: kept[key].dtype for key in surveys}
-            parsed = frozenset(key for key in schema if schema[key].is_float())
-            stored = store.put(narrowed(pl.DataFrame(kept)) if self.is_text else frame)
-            own = SourcePiece(
-                stored, self.places.key, self.position, 0, piece if parsed else None, parsed
-            )
-            return own, len(frame), surveys, schema
+            schema = {key: kept[key].dtype for key in keys}
+            samples = {key: sampler(frame[key]) for key, sampler in samplers.items()}
+            stored = store.put(narrowed(pl.DataFrame(kept)))
+            return _Loaded(stored, len(frame), surveys, schema, samples)
 
         advance = counter(progress, f"Opening {self}", self.rows)
-        self.pieces, self.rows, visits = [], 0, []
-        for piece, rows, surveys, schema in ordered_map(visit, pieces):
-            advance(rows)
-            if rows:
-                self.pieces.append(replace(piece, start=self.rows))
-                self.rows += rows
-                visits.append((surveys, schema))
+        self.pieces, rows, parts = [], 0, []
+        for piece, part in zip(pieces, ordered_map(visit, pieces), strict=True):
+            advance(part.rows)
+            if part.rows:
+                floats = frozenset(key for key, dtype in part.schema.items() if dtype.is_float())
+                text = piece if floats else None
+                self.pieces.append(SourcePiece(part.kept, place, self.position, rows, text, floats))
+                rows += part.rows
+                parts.append(part)
+        # The samplers were sized by the number of lines, which may be more than that of rows.
+        self.samples = {
+            key: pl.concat(part.samples[key] for part in parts)
+            for key in samplers
+            if rows == self.rows
+        }
+        self.types, self.rows, self._surveys = types, rows, {}
         for key in keys if self.is_text else []:
-            self._surveys[key] = notation.combined(surveys[key] for surveys, _ in visits)
-            if all(schema[key] == pl.Int64 for _, schema in visits):
+            self._surveys[key] = notation.combined(part.surveys[key] for part in parts)
+            if all(part.schema[key] == pl.Int64 for part in parts):
                 self.types[key] = [pl.Int64()]
         self._forms = notation.numeric_forms(self._surveys.values())
 
@@ -230,7 +255,7 @@ def _open(listing: FileList, path: Path, wanted: Sequence[str]) -> File:
             from riskcert.io.tables.workbook import open_workbook
 
             return open_workbook(path, wanted)
-        text = TextFile.open(path, stored, shift)
+        text = TextFile(path, stored, shift)
         if format == "CSV" and (path.suffix or not text.head[0].startswith((b"{", b"["))):
             return open_delimited(path, wanted, text)
         return open_json(path, text)

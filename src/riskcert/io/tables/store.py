@@ -26,7 +26,6 @@ SORTING_THREADS = 4
 """Sorting holds several copies of a piece, so more threads would take over 1 GB."""
 
 _SPOOL_BYTES = 1 << 23
-_BUCKET = "\x1fbucket"
 
 
 class Store:
@@ -99,7 +98,8 @@ def bucket_count(rows: int, width: int) -> int:
 
 def by_hash(key: str, count: int) -> pl.Expr:
     """A bucket number that rows with equal `key` share."""
-    return (pl.col(key).hash() % count).cast(pl.UInt32) if count > 1 else pl.lit(0)
+    hashes = pl.col(key).hash().cast(pl.UInt32, wrap_numerical=True)
+    return hashes // ((2**32 - 1) // count + 1)
 
 
 def scatter(
@@ -117,7 +117,7 @@ def scatter(
     def split(item: A) -> tuple[int, dict[int, Piece]]:
         frame = load(item)
         stored[:] = frame.columns
-        numbers = frame.with_columns(bucket.alias(_BUCKET))[_BUCKET].shrink_dtype().to_numpy()
+        numbers = frame.select(bucket).to_series().shrink_dtype().to_numpy()
         frame = narrowed(frame).rechunk()
         frame, sizes = frame[np.argsort(numbers, kind="stable")], np.bincount(numbers)
         spans = enumerate(zip((np.cumsum(sizes) - sizes).tolist(), sizes.tolist(), strict=True))

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,7 +15,7 @@ from riskcert.data.parallel import ordered_map
 from riskcert.data.table import Chunk, Request
 from riskcert.io.tables import dependence
 from riskcert.io.tables.base import Held, Piece, Progress, Stacked, counter
-from riskcert.io.tables.chunks import LABEL, NUMBER, Chunker, Summarizer
+from riskcert.io.tables.chunks import LABEL, NUMBER, Chunker
 from riskcert.io.tables.columns import Column, Converted, LabelReader, Reader
 from riskcert.io.tables.fingerprint import Hasher, digest
 from riskcert.io.tables.pieces import SourcePiece
@@ -74,7 +74,7 @@ class FileTable:
     def fold(
         self, request: Request, summarize: Callable[[Chunk], T], merge: Callable[[T, T], T]
     ) -> T:
-        work = Summarizer(self.chunker(request), summarize, merge)
+        work = partial(self.chunker(request).fold, summarize, merge)
         return reduce(merge, self._run(work, self.converted(request), request.stage))
 
     def fingerprint(self, columns: Sequence[str]) -> str:
