@@ -182,3 +182,26 @@ def test_ids_that_lost_their_leading_zeros_are_found_unless_that_is_ambiguous(ca
     assert selection.gate([1] * 4, ids=ids).n == 4
     with pytest.raises(rc.InputError):
         selection.gate([1] * 4, ids=["7", "07", "8", "008"])
+
+
+@pytest.mark.parametrize(
+    "options", ["--metric rmse --blend", "--metric mse --guard", "--metric mae"]
+)
+def test_a_range_that_the_gate_will_need_is_asked_for_before_any_label(options, capsys):
+    line = f"select pool.csv {MODELS} {options} --budget 100 --out rows.csv --state s.json"
+    assert riskcert(line) == 2
+    assert "--trim" not in capsys.readouterr().err
+    assert riskcert(f"{line} --target-range 0 1") == 0
+    fill("rows.csv", "done.csv", label=Y)
+    assert riskcert("gate done.csv --selection s.json") < 2
+
+
+@pytest.mark.parametrize("budget", [50, 60, 70, 80])
+def test_a_gain_on_every_drawn_row_is_not_taken_for_dependence(budget):
+    days = np.datetime64("2024-01-01") + np.arange(SIZE) // 30
+    old = np.where(np.arange(SIZE) % 13, Y, 1 - Y)
+    pool = {"id": IDS, "row": range(SIZE), "day": days, "old": old, "new": Y}
+    pl.DataFrame(pool).write_csv("pool.csv")
+    riskcert(f"{SELECT.replace('brier', 'accuracy')} --budget {budget} --out rows.csv")
+    fill("rows.csv", "done.csv", label=Y)
+    assert riskcert("gate done.csv --selection s.json") == 0

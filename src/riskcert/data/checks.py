@@ -335,6 +335,8 @@ def _differ(changes: Floats, clusters: Ints, units: Ints) -> bool:
     _, first_rows, cell = np.unique(pairs, return_index=True, return_inverse=True)
     values, clusters = np.bincount(cell, changes) / np.bincount(cell), clusters[first_rows]
     sizes, centred = np.bincount(clusters), values - values.mean()
+    if np.ptp(values) <= 1e-12 * np.abs(values).max():  # Only rounding differs.
+        return False
     between = float(np.sum(np.bincount(clusters, centred) ** 2 / sizes))
     within = float(centred @ centred) - between
     if within <= 1e-12 * between:

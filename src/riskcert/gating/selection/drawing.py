@@ -20,6 +20,8 @@ from riskcert.gating.selection.reading import PRIORITY
 from riskcert.gating.selection.rounds import MOST_DRAWN, Rounds
 from riskcert.gating.selection.selection import Selection, Stop
 from riskcert.gating.settings import Settings
+from riskcert.metrics.base import TRIM_REMEDY
+from riskcert.metrics.losses.base import SteepLoss
 
 Keys = Callable[[Ints], tuple[list[str], Mapping[str, Sequence[str]]]]
 """Gives the ids of the pool's rows at some positions, and by column their groups and any other
@@ -75,7 +77,13 @@ def _drawn(
     keys: Keys,
     number: int,
 ) -> Selection:
-    policy = pool_policy(table, columns, settings)
+    try:
+        policy = pool_policy(table, columns, settings)
+    except InputError as error:
+        raise error.replace(remedies=tuple(r for r in error.remedies if r != TRIM_REMEDY)) from None
+    if isinstance(guard := policy.setup.guard, SteepLoss):  # Ask before labels are paid for.
+        targets = guard.possible_targets(policy.setup.target_range)
+        guard.max_loss_change(np.ones(1), np.ones(1), targets)
     columns, interests = policy.columns, interests_of(policy, "`select`")
     if columns.target is not None:
         check_sources(table, policy)
