@@ -27,7 +27,7 @@ def _half_widths(band: rc.Band, steps: Floats) -> Floats:
     return (band.upper(steps) - band.lower(steps)) / 2
 
 
-def _synthetic_widths(k: int, target: float, repetitions: int) -> list[str]:
+def _synthetic_widths(k: int, repetitions: int) -> list[str]:
     task, ratios = Synthetic(k), []
     for seed in range(repetitions):
         rng = np.random.default_rng(seed)
@@ -43,7 +43,7 @@ def _synthetic_widths(k: int, target: float, repetitions: int) -> list[str]:
                 for b, steps in cases
             ]
         )
-    return [str(k), f"≤ {target}", *(f"{ratio:.3g}" for ratio in np.mean(ratios, axis=0))]
+    return [str(k), *(f"{ratio:.3g}" for ratio in np.mean(ratios, axis=0))]
 
 
 def _real_widths(task: Task, n: int, repetitions: int) -> list[str]:
@@ -73,6 +73,22 @@ def _real_widths(task: Task, n: int, repetitions: int) -> list[str]:
     return [task.name, str(task.k), f"{n:,}", *(f"{r:.3g}" for r in np.mean(ratios, axis=0))]
 
 
+def _guarded_widths(task: Task, n: int, repetitions: int) -> list[str]:
+    """Toward the optimum, over the limit of the step that serves every row, and over its own."""
+    way = task.optimum - task.theta
+    step = way / np.linalg.norm(way) * task.radius / 4
+    changes = rc.LinearProblem(task.X, task.y, task.theta, task.loss).changes(step[None])[0]
+    found = []
+    for seed in range(repetitions):
+        problem = task.problem(n, np.random.default_rng(seed))
+        band = rc.band(problem, rc.Ball(task.radius), ALPHA, guard=True, rng=seed)
+        served = changes * band.serves(task.X)
+        ratios = _half_widths(band, step) / _limit(problem, np.std([changes, served], axis=1))
+        found.append([*ratios, band.fallback_share, served.mean() / changes.mean()])
+    plain, own, outside, gain = np.mean(found, axis=0)
+    return [task.name, f"{n:,}", f"{plain:.3g}", f"{own:.3g}", f"{outside:.1%}", f"{gain:.0%}"]
+
+
 def _misses(task: Task, n: int, repetitions: int) -> list[str]:
     """Misses at fixed steps, and along the direction in which each sample's gradient errs most."""
     rng = np.random.default_rng(0)
@@ -93,7 +109,7 @@ def _misses(task: Task, n: int, repetitions: int) -> list[str]:
     return [task.name, f"{n:,}", f"{misses} in {repetitions}", f"{closest:.0%}"]
 
 
-def _timing(k: int, loss: str, n: int, m: int, target: str) -> list[str]:
+def _timing(k: int, loss: str, n: int, m: int) -> list[str]:
     task, rng = Synthetic(k), np.random.default_rng(0)
     X, y = task.draw(n, rng)
     steps = _directions(task, m, rng) * 0.4 * rng.random((m, 1)) ** (1 / k)
@@ -114,15 +130,15 @@ def _timing(k: int, loss: str, n: int, m: int, target: str) -> list[str]:
 
     theirs, mine = seconds(plain, 3), seconds(ours, 3)
     case = f"{loss}, k = {k:,}, n = {n:,}, {m} steps"
-    return [case, duration(theirs), duration(mine), f"{theirs / mine:.2g}×", target]
+    return [case, duration(theirs), duration(mine), f"{mine / theirs:.2g}"]
 
 
 def run(data: Path | None, quick: bool) -> None:
     repetitions = 1 if quick else 10
     print_table(
         "Band half-width over the limit, hinge loss, Ball(0.4), n = 10,000",
-        ["k", "Target at 0.1", "‖v‖ = 0.1", "10⁻⁶", "0.01", "0.4", "Paper's method at 0.1"],
-        (_synthetic_widths(k, most, repetitions) for k, most in [(2, 1.7), (10, 2.2), (50, 3.0)]),
+        ["k", "‖v‖ = 0.1", "10⁻⁶", "0.01", "0.4", "Paper's method at 0.1"],
+        (_synthetic_widths(k, repetitions) for k in (2, 10, 50)),
     )
     real = [] if data is None else [t for s in ("standard", "maxabs") for t in real_tasks(data, s)]
     if real:
@@ -138,6 +154,14 @@ def run(data: Path | None, quick: bool) -> None:
             "of length `norm_bound` can add while 5% of samples lack it; no valid upper limit lies "
             "much closer to the estimate. A split bounds one step, and the t-test proves nothing."
         )
+        print_table(
+            "The same step toward the optimum with `guard=True`",
+            [
+                *("Task", "n", "Over the limit above", "Over the guarded step's own limit"),
+                *("Rows outside the guard", "Share of the step's gain kept"),
+            ],
+            (_guarded_widths(task, n, 1 if quick else 4) for task in real for n in sizes[:2]),
+        )
     cases = [(Synthetic(k), 2000) for k in (2, 10, 50)] + [(task, 5000) for task in real[:3]]
     print_table(
         "Misses anywhere in the band, at alpha = 0.05",
@@ -146,17 +170,14 @@ def run(data: Path | None, quick: bool) -> None:
     )
     shrink = 20 if quick else 1
     timings = [
-        (2, "hinge", 10**6, 321, "≥ 5×"),
-        (2, "absolute", 10**6, 321, ""),
-        (2, "log", 10**6, 321, ""),
-        (10, "hinge", 10**5, 321, ""),
-        (1000, "hinge", 20_000, 321, ""),
+        (2, "hinge", 10**6, 321),
+        (2, "absolute", 10**6, 321),
+        (2, "log", 10**6, 321),
+        (10, "hinge", 10**5, 321),
+        (1000, "hinge", 20_000, 321),
     ]
     print_table(
         "Time to build a band and read all three curves",
-        ["Case", "Chunked NumPy mean and variance", "riskcert", "Speed-up", "Target"],
-        (
-            _timing(k, loss, n // shrink, m, target * (not quick))
-            for k, loss, n, m, target in timings
-        ),
+        ["Case", "Chunked NumPy mean and variance", "riskcert", "Ratio"],
+        (_timing(k, loss, n // shrink, m) for k, loss, n, m in timings),
     )

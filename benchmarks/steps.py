@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from scipy import stats
+from scipy import optimize, stats
 
 import riskcert as rc
 from benchmarks._tasks import Real, Synthetic, Task, real_tasks
@@ -14,7 +14,8 @@ from riskcert.bands.envelope import Envelope
 from riskcert.steps.learner import Learner
 
 ALPHA = 0.05
-TARGET_ROWS = {2: 650, 10: 1400, 50: 3000}
+AMPLE_ROWS = {2: 650, 10: 1400, 50: 3000}
+"""For each dimension, a size at which most samples release, and the gain is measured."""
 MOST = 150_000
 
 Method = Callable[[rc.LinearProblem, rc.Ball], bool]
@@ -76,19 +77,30 @@ def outcome(task: Task, n: float, repetitions: int, **options) -> tuple[float, f
     return released / repetitions, -float(np.mean(changes)) / task.excess, misses
 
 
+def limit_rows(task: Task) -> float:
+    """The rows with which the asymptotic χ² test rejects a zero gradient in 80% of samples."""
+    nudges = 1e-6 * np.eye(task.k)
+    slopes = task.change(nudges)
+    spread = np.cov(task.problem(200_000, np.random.default_rng(0)).changes(nudges))
+    critical = stats.chi2.isf(ALPHA, task.k)
+    needed = optimize.brentq(lambda shift: stats.ncx2.sf(critical, task.k, shift) - 0.8, 1, 1000)
+    return needed / float(slopes @ np.linalg.solve(spread, slopes))
+
+
 def synthetic_rows(repetitions: int, dimensions: list[int]):
     for k in dimensions:
-        task, target = Synthetic(k), TARGET_ROWS[k]
-        released, gain, misses = outcome(task, target, repetitions)
-        _, later_gain, later_misses = outcome(task, 4 * target, repetitions // 4)
+        task, n = Synthetic(k), AMPLE_ROWS[k]
+        released, gain, misses = outcome(task, n, repetitions)
+        _, later_gain, later_misses = outcome(task, 4 * n, repetitions // 4)
         yield (
             k,
-            f"**{rows(needed(task, ours(), 0.85 * target, repetitions))}**",
-            f"≤ {target:,}",
-            rows(needed(task, ours(method="split"), 1.3 * target, repetitions // 2)),
-            rows(needed(task, ours(method="band"), 2 * k**0.25 * target, repetitions // 8)),
-            rows(needed(task, split_t_test, 1.2 * target, repetitions // 2)),
-            rows(needed(task, split_bernstein, 4 * target, repetitions // 2)),
+            f"**{rows(needed(task, ours(), 0.85 * n, repetitions))}**",
+            rows(limit_rows(task)),
+            rows(needed(task, ours(method="split"), 1.3 * n, repetitions // 2)),
+            rows(needed(task, ours(method="band"), 2 * k**0.25 * n, repetitions // 8)),
+            rows(needed(task, split_t_test, 1.2 * n, repetitions // 2)),
+            rows(needed(task, split_bernstein, 4 * n, repetitions // 2)),
+            f"{n:,}",
             f"{released:.0%}",
             f"{gain:.0%}",
             f"**{later_gain:.0%}**",
@@ -179,15 +191,15 @@ def run(data: Path | None, quick: bool) -> None:
             *(
                 "k",
                 "`safe_step`",
-                "Target",
+                "Limit",
                 '`method="split"`',
                 '`method="band"`',
                 "Split + t-test",
             ),
-            *("Split + Bernstein", "Released at target", "Excess risk taken at target"),
-            *("At 4× target (≥ 50%)", "Released bounds that missed"),
+            *("Split + Bernstein", "n", "Released at n", "Excess risk taken at n"),
+            *("At 4n", "Released bounds that missed"),
         ],
-        synthetic_rows(12 if quick else 200, [2] if quick else list(TARGET_ROWS)),
+        synthetic_rows(12 if quick else 200, [2] if quick else list(AMPLE_ROWS)),
     )
     repetitions = 5 if quick else 100
     paths = [(Synthetic(2), 1200, 2.0, repetitions), (Synthetic(10), 5000, 2.0, repetitions // 2)]
@@ -205,7 +217,7 @@ def run(data: Path | None, quick: bool) -> None:
         for task in real_tasks(data):
             paths.append((task, 10_000, 2 * np.linalg.norm(task.optimum), repetitions // 4))
     print_table(
-        "`safe_path`, one alpha for the whole path (target: 93% of the gain in the first row)",
+        "`safe_path`, one alpha for the whole path",
         ["Task", "Rows", "Gain from zero", "Steps", "Paths that climbed", "Left the optimum"],
         (path_row(*case) for case in paths),
     )
@@ -216,7 +228,7 @@ def run(data: Path | None, quick: bool) -> None:
     )
     n = 10_000 if quick else 100_000
     print_table(
-        f"Time at k = 1,000, n = {n:,}, checking the input included (target: ratio ≤ 2)",
+        f"Time at k = 1,000, n = {n:,}, checking the input included",
         ["Loss", "`safe_step`", "`LogisticRegression.fit`", "Ratio"],
         time_rows(n),
     )
