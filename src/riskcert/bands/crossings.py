@@ -52,8 +52,10 @@ class KinkDensity:
         margin = np.abs(across) * half + np.abs(along) * half**2 + radii[..., None] * (1 + 1e-9)
         start = np.arange(_SECTORS) * (_RINGS + 1)
         passed = self._below.take(start + _ring(along - margin))
-        reached = self._below.take(start + (_ring(along + margin) + 1) * (along + margin >= 0))
-        return (reached - passed).sum(axis=-1), reached.sum(axis=-1)
+        met_or_passed = self._below.take(
+            start + (_ring(along + margin) + 1) * (along + margin >= 0)
+        )
+        return (met_or_passed - passed).sum(axis=-1), met_or_passed.sum(axis=-1)
 
 
 class Crossings:
@@ -83,9 +85,9 @@ class Crossings:
         sums = np.zeros((3, len(points)))
         for index, (low, high) in enumerate(zip(self._low.T, self._high.T, strict=True)):
             rows = self._rows[:, self._edges[index] : self._edges[index + 1]]
-            reaching = np.flatnonzero(forward @ high + backward @ low > 0)
-            for start in range(0, len(reaching), _STEPS_AT_ONCE):
-                some = reaching[start : start + _STEPS_AT_ONCE]
+            crossing = np.flatnonzero(forward @ high + backward @ low > 0)
+            for start in range(0, len(crossing), _STEPS_AT_ONCE):
+                some = crossing[start : start + _STEPS_AT_ONCE]
                 sums[:, some] += positive_power_sums(points[some] @ rows)
         return sums
 

@@ -3,11 +3,10 @@
 import copy
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from riskcert.bands.inputs import NORM_SLACK, Matrix, squared_norms
+from riskcert.bands.inputs import NORM_SLACK, Matrix, dense, squared_norms
 from riskcert.bands.linear import LinearProblem
 from riskcert.core.types import REAL_LINE, Bools, Floats, Interval
 
@@ -129,10 +128,6 @@ class Envelope:
         else:
             lengths = np.linalg.norm(shaped, ord=2, axis=(1, 2))
         return self.limit * (1 + NORM_SLACK) * lengths
-
-
-def dense(matrix: Any) -> Floats:
-    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
 def _typical_sizes(X: Matrix, forth: np.ufunc, back: np.ufunc) -> Floats:

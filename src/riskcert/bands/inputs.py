@@ -218,6 +218,10 @@ def checked_scores(X: Matrix, theta: Floats, norm_bound: float | None, chunk: in
     return scores
 
 
+def dense(matrix: Any) -> Floats:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
 def squared_norms(X: Matrix) -> Floats:
     if not isinstance(X, np.ndarray):
         return X.multiply(X).sum(axis=1)

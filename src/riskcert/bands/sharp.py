@@ -13,9 +13,8 @@ import numpy as np
 from riskcert.bands.base import Band
 from riskcert.bands.curvature import curvature_bound, kink_count
 from riskcert.bands.linear import LinearProblem
+from riskcert.bands.mean_weight import WEIGHT_SHARE, MeanWeight
 from riskcert.bands.regions import TOLERANCE, Region
-from riskcert.bounds.dirichlet import dirichlet_upper
-from riskcert.bounds.summary import Summary
 from riskcert.core.errors import AssumptionError, InputError
 from riskcert.core.types import Floats, Interval
 from riskcert.data.parallel import ordered_map
@@ -24,7 +23,6 @@ Side = Literal["both", "upper"]
 Totals = Callable[[slice], Floats]
 """Sums over one chunk's units, for a slice of the steps, which are along the last axis."""
 
-_WEIGHT_SHARE = 0.04
 _BLOCK_VALUES = 1 << 16
 _EXTREME = 1e30
 NEGLIGIBLE = 1e-60
@@ -58,15 +56,12 @@ class SharpBand(Band):
     ) -> None:
         self.problem, self.two_sided = problem, side == "both"
         self.radius = region.radius * (1 + 2 * TOLERANCE)
-        self.level = alpha if problem.weights is None else alpha * (1 - _WEIGHT_SHARE)
+        self.level = alpha if problem.weights is None else alpha * (1 - WEIGHT_SHARE)
         spending = {event: self.level * share for event, share in shares.items()}
-        self._weight, self._weights = 1.0, Interval(1.0, 1.0)
+        self._weight = MeanWeight()
         if problem.weights is not None:
-            spending["mean weight"] = alpha * _WEIGHT_SHARE
-            each = alpha * _WEIGHT_SHARE / 2
-            weights = Summary.of(problem.average(np.ones(problem.n)), each)
-            low, high = -dirichlet_upper(-weights, 0.0, each), dirichlet_upper(weights, 1.0, each)
-            self._weight, self._weights = weights.mean, Interval(max(low, 1e-100), high)
+            spending["mean weight"] = alpha * WEIGHT_SHARE
+            self._weight = MeanWeight.of(problem.average(np.ones(problem.n)), alpha)
         super().__init__(region, problem.d, alpha, "auto", spending)
         self._last = _Query(np.empty((0, 0)))
 
@@ -88,11 +83,7 @@ class SharpBand(Band):
         """What one pass learns about each step (last axis); first of all, the sample's change."""
 
         def prepare(part: LinearProblem) -> Totals:
-            def totals(some: slice) -> Floats:
-                changes = part.changes(steps[some])
-                return np.array([changes.sum(axis=1), np.vecdot(changes, changes)])
-
-            return totals
+            return lambda some: part.changes(steps[some]).sum(axis=1)[None]
 
         return self._means(prepare, [len(steps)])
 
@@ -126,7 +117,7 @@ class SharpBand(Band):
     def _estimate(self, steps: Floats) -> Floats:
         moments = self._query(steps).moments
         assert moments is not None
-        return np.where(steps.any(axis=1), moments[0] / self._weight, 0.0)
+        return np.where(steps.any(axis=1), moments[0] / self._weight.estimate, 0.0)
 
     def _query(self, steps: Floats) -> _Query:
         query = self._last
@@ -146,10 +137,10 @@ class SharpBand(Band):
                 some = real[start : start + self._STEPS_AT_ONCE]
                 found = np.array(self._bound(inside[some], query.moments[:, some]))
                 found += np.outer([-1, 1], self._rounding + 2.0**-36 * most[some])
-                lower, upper = np.stack([found / weight for weight in self._weights], axis=1)
+                lower, upper = self._weight.divide(*found)
                 # Written so that NaN leaves the trivial bound in place.
-                limits[0, some] = np.fmax(lower.min(axis=0) - slack[some], -most[some])
-                limits[1, some] = np.fmin(upper.max(axis=0) + slack[some], most[some])
+                limits[0, some] = np.fmax(lower - slack[some], -most[some])
+                limits[1, some] = np.fmin(upper + slack[some], most[some])
             query.limits = limits[0] + 0.0, limits[1]
         return query.limits
 
@@ -182,9 +173,9 @@ class ConvexBand(SharpBand):
         length, slope = self.problem.declared_norm_bound(), self.problem.slope_bound(self.radius)
         if not all(1 / _EXTREME < size < _EXTREME for size in (length, slope, self.radius)):
             raise InputError(
-                f"`norm_bound` ({length:g}), the loss's steepest slope ({slope:g}) and the radius "
-                f"({self.radius:g}) must lie between {1 / _EXTREME:g} and {_EXTREME:g}, or moments "
-                "overflow.",
+                f"The greatest length of a row ({length:g}), the loss's steepest slope ({slope:g}) "
+                f"and the longest step ({self.radius:g}) must lie between {1 / _EXTREME:g} and "
+                f"{_EXTREME:g}, or moments overflow.",
                 "Rescale the features.",
                 "Choose a smaller region.",
             )

@@ -13,6 +13,7 @@ import numpy as np
 
 from riskcert.bands import curvature
 from riskcert.bands.coordinates import StepCoordinates
+from riskcert.bands.inputs import dense
 from riskcert.bands.linear import LinearProblem
 from riskcert.bands.posteriors import PosteriorChunk, sample_moments
 from riskcert.bands.priors import FeatureMoments, PosteriorChoice, Priors
@@ -118,10 +119,7 @@ class SmoothedBand(ConvexBand):
         scaled = features * np.repeat(scale, self._coordinates.blocks)[:, None]
         scaled = scaled if isinstance(scaled, np.ndarray) else scaled.tocsr()
         long = np.repeat(sizes > _LONG * self.lipschitz, self._coordinates.blocks)
-        grams = [rows.T @ rows for rows in (scaled[long], scaled[~long])]
-        of_long, of_rest = (
-            gram if isinstance(gram, np.ndarray) else gram.toarray() for gram in grams
-        )
+        of_long, of_rest = (dense(rows.T @ rows) for rows in (scaled[long], scaled[~long]))
         return _SmoothedSums(
             np.array([of_long + of_rest, of_long]),
             self._count_kinks(part, length, slope[:, 0]),
@@ -139,6 +137,12 @@ class SmoothedBand(ConvexBand):
                 bins = edges.searchsorted(np.abs(at - part.scores) / (self.radius * length))
             totals += np.bincount(bins, sizes * part.row_shares(), len(totals))
         return totals
+
+    def _estimate(self, steps: Floats) -> Floats:
+        if np.array_equal(self._last.steps, steps):
+            return super()._estimate(steps)
+        change = super()._moments(self._snapped(steps)[0])[0]  # This pass leaves out the limits.
+        return np.where(steps.any(axis=1), change / self._weight.estimate, 0.0)
 
     def _moments(self, steps: Floats) -> Floats:
         """The sample's change and both limits, since one pass gives all three."""

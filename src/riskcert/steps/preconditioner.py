@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from riskcert.bands.envelope import DENSE_UP_TO, dense
-from riskcert.bands.inputs import Matrix, squared_norms
+from riskcert.bands.envelope import DENSE_UP_TO
+from riskcert.bands.inputs import Matrix, dense, squared_norms
 from riskcert.bands.regions import Hull, Region
 from riskcert.core.types import Floats
 

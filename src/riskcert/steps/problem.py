@@ -10,18 +10,15 @@ import numpy as np
 
 from riskcert.bands.envelope import Envelope
 from riskcert.bands.linear import LinearProblem
+from riskcert.bands.mean_weight import WEIGHT_SHARE, MeanWeight
 from riskcert.bands.regions import Region
 from riskcert.bands.shuffle import Shuffle
-from riskcert.bounds.mean_bounds import mean_bounds
-from riskcert.core.types import REAL_LINE, Floats, Interval, Seed
+from riskcert.core.types import REAL_LINE, Floats, Seed
 from riskcert.core.winner import pick_winner
 from riskcert.report.advice import which_average
 from riskcert.report.steps import AVERAGE_REMEDIES, step_assumptions
 from riskcert.steps.decision import StepDecision, bounded_change
 from riskcert.steps.learner import Learner
-
-WEIGHT_SHARE = 0.04
-"""The part of alpha that bounds the mean of `sample_weight`, where there is one."""
 
 
 class StepBounds(NamedTuple):
@@ -129,16 +126,13 @@ class StepProblem:
         winner = pick_winner(real, lambda found: found.estimate, lambda found: found.upper <= 0)
         nothing = StepBounds(np.zeros(self.problem.d), -math.inf, 0.0, math.inf)
         found = winner or min(real, key=lambda found: found.upper, default=nothing)
-        mean, mass = self._mean_mass()
-        in_risk = StepBounds(
-            found.step,
-            lower=min(found.lower / end for end in mass) - self.margin,
-            estimate=found.estimate / mean - self.margin if real else 0.0,
-            upper=max(found.upper / end for end in mass) - self.margin,
-        )
+        weighted = self.problem.weights is not None and self.mass.size
+        weight = MeanWeight.of(self.mass, self.alpha) if weighted else MeanWeight()
+        lower, upper = weight.divide(found.lower, found.upper) - self.margin
+        estimate = found.estimate / weight.estimate - self.margin if real else 0.0
         return step_decision(
             self.problem,
-            in_risk,
+            StepBounds(found.step, lower, estimate, upper),
             released=winner is not None,
             margin=self.margin,
             shuffle=self.shuffle,
@@ -157,12 +151,6 @@ class StepProblem:
             nudged = sample.loss.value(sample.y, sample.scores * (1 + error))
             errors = sample.average(np.abs(nudged - loss) + error * np.abs(loss))
         return float(errors.mean()) + 1e-150  # The length of a still shorter step underflows.
-
-    def _mean_mass(self) -> tuple[float, Interval]:
-        if self.problem.weights is None or not self.mass.size:
-            return 1.0, Interval(1.0, 1.0)
-        bounds = mean_bounds(np.minimum(self.mass, 1), (0, 1), self.alpha - self.level, "both")
-        return max(bounds.estimate, 1e-300), Interval(max(bounds.lower, 1e-300), bounds.upper)
 
 
 def moves(part: LinearProblem, steps: Floats) -> Floats:

@@ -85,7 +85,9 @@ def safe_step(
     if method == "band":
         if guard or proposal is not None:
             raise InputError(
-                "A band takes neither `guard` nor `proposal`.", "Leave them out.", _USE_AUTO
+                'The method "band" takes neither `guard` nor `proposal`.',
+                "Leave them out.",
+                _USE_AUTO,
             )
         return decide_on_band(problem, region, alpha, margin)
     task = StepProblem.arrange(
