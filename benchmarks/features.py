@@ -78,6 +78,7 @@ def _linear_jobs(problem: rc.LinearProblem) -> Jobs:
     return {
         "Peer: `LogisticRegression.fit`": lambda: LogisticRegression().fit(X, y),
         "`band`, 10 steps": lambda: rc.band(problem, ball).upper(steps),
+        "`band`, guard, 10 steps": lambda: rc.band(problem, ball, guard=True).upper(steps),
         "`band`, the paper's, 10 steps": lambda: rc.band(problem, ball, method="bernstein").upper(
             steps
         ),
