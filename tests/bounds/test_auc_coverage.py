@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from auc_batches import batch_wealth
 from coverage_checks import assert_caught, assert_covers
 from scipy.special import logsumexp
 from scipy.stats import norm
@@ -12,7 +13,7 @@ from riskcert.bounds import two_stage
 from riskcert.bounds.auc import TWO_STAGE_FROM, AucSample
 from riskcert.bounds.dirichlet import dirichlet_upper
 from riskcert.bounds.dirichlet_tail import Exceedance
-from riskcert.bounds.matchings import batch_wealth, tuned_bets
+from riskcert.bounds.matchings import tuned_bets
 from riskcert.bounds.summary import Summary
 
 

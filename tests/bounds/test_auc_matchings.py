@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 import pytest
+from auc_batches import batch_wealth
 from scipy.special import gammaln, logsumexp
 from sklearn.metrics import roc_auc_score
 
@@ -13,7 +14,7 @@ from riskcert.bounds import auc, group_matchings, matchings
 from riskcert.bounds.auc import AucSample
 from riskcert.bounds.betting import BETS, Bets, Wealth
 from riskcert.bounds.group_matchings import log_pairing_mean
-from riskcert.bounds.matchings import batch_wealth, log_matching_mean
+from riskcert.bounds.matchings import log_matching_mean
 from riskcert.bounds.two_stage import least_log_payoff
 
 WEIGHTS = [(1, -1), (-1, 1), (0, -1), (0, 1), (0.9, -1), (1.1, -1)]

@@ -15,7 +15,14 @@ from riskcert.bounds.cells import CellSample, CountedCells
 from riskcert.bounds.dirichlet import dirichlet_upper
 from riskcert.bounds.macro_ratios import PairedMacroRatios, PairedRecalls, proportion_interval
 from riskcert.bounds.ratio_stream import RatioTally, StreamedRatios
-from riskcert.bounds.ratios import INTERVAL_SHARE, Guess, PairedRatios, cell_classes, cell_codes
+from riskcert.bounds.ratios import (
+    INTERVAL_SHARE,
+    Guess,
+    PairedRatios,
+    cell_classes,
+    cell_codes,
+    hits_and_bases,
+)
 from riskcert.core.errors import AssumptionError
 
 PRECISION, F1, RECALL = 0.0, 0.5, 1.0
@@ -204,7 +211,8 @@ def test_a_stream_covers_exactly_at_a_fixed_limit_and_a_narrowed_one_is_caught()
 def test_a_streams_bounds_are_not_much_wider_than_those_for_one_look():
     counts = (20_000 * ORDINARY).astype(int)
     stream, once = streamed(counts), PairedRatios(counted(counts), F1)
-    assert stream.estimates == pytest.approx(once.estimates)
+    hits, bases = np.array(hits_and_bases(stream.truth_share)) @ stream.tally.totals
+    assert hits / bases == pytest.approx(once.estimates)
     lower, upper = stream.lower(0.05), stream.upper(0.05)
     assert lower < once.lower(0.05) < once.upper(0.05) < upper
     assert upper - lower < 2.2 * (once.upper(0.05) - once.lower(0.05))

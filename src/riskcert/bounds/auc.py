@@ -13,10 +13,10 @@ import numpy as np
 
 from riskcert.bounds.betting import Bets
 from riskcert.bounds.group_matchings import Groups, log_pairing_mean
-from riskcert.bounds.matchings import ROUNDING, log_matching_mean, matching_logs, tuned_bets
+from riskcert.bounds.matchings import log_matching_mean, matching_logs, tuned_bets
 from riskcert.bounds.pairs import PairMatrix, Wins
 from riskcert.bounds.two_stage import two_stage_upper
-from riskcert.core.types import Bools, Floats, Ints
+from riskcert.core.types import ROUNDING, Bools, Floats, Ints
 
 TWO_STAGE_FROM = 1500
 """From this many rows in the larger class, the two-stage bound needs fewer rows."""

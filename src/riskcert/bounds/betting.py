@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from riskcert.bounds.summary import ORDER, Summary
-from riskcert.core.types import Floats
+from riskcert.core.types import ROUNDING, Floats
 
-_ROUNDING = 2.0**-40
 _TERMS = np.arange(1, ORDER + 1)
 
 
@@ -40,11 +39,11 @@ class Bets:
             with np.errstate(over="ignore", invalid="ignore"):
                 series = (slope * bulk.radius)[:, None] ** _TERMS / _TERMS
                 series[:, -1] /= 1 - slope * (bulk.high - bulk.centre)
-                expanded = bulk.count * (centre - _ROUNDING * series.sum(axis=1))
+                expanded = bulk.count * (centre - ROUNDING * series.sum(axis=1))
                 expanded -= series @ bulk.sums[1:]
             logs += np.fmax(expanded, bulk.count * np.log1p(bets * (origin - bulk.high)))
             size += bulk.count * np.abs(centre)
-        return logs - _ROUNDING * size
+        return logs - ROUNDING * size
 
     def upper(
         self, logs: Floats, count: ArrayLike, high: ArrayLike, origin: ArrayLike, alpha: ArrayLike
@@ -56,7 +55,7 @@ class Bets:
         Assumed: each value is at most `high`, and has that mean given the values before it.
         """
         stakes, n = self.stakes, np.maximum(count, 1e-300)[..., None]
-        needed = -np.log(alpha)[..., None] - self.log_prior - logs + _ROUNDING * np.abs(logs)
+        needed = -np.log(alpha)[..., None] - self.log_prior - logs + ROUNDING * np.abs(logs)
         # The mixture reaches 1 / alpha no later than its best bet does alone, and its log is
         # convex in the mean, so Newton's steps from there never cross the limit.
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
@@ -70,7 +69,7 @@ class Bets:
                 mean = np.where(moving, mean - (np.log(total) - 1e-8) * total / slope, mean)
             scale, mean = np.subtract(high, origin), mean[..., 0]
             upper = origin + scale * mean
-            return np.fmin(upper + _ROUNDING * (np.abs(upper) + scale), high)
+            return np.fmin(upper + ROUNDING * (np.abs(upper) + scale), high)
 
 
 def _default_bets() -> Bets:
@@ -81,7 +80,7 @@ def _default_bets() -> Bets:
     """
     stakes = 1 / (1 + np.exp(-np.arange(4.0, -10.0, -0.5)))
     prior = stakes**0.5 * (1 - stakes) ** 0.75
-    return Bets(stakes, np.log(prior / prior.sum()) - _ROUNDING)
+    return Bets(stakes, np.log(prior / prior.sum()) - ROUNDING)
 
 
 BETS = _default_bets()

@@ -13,6 +13,7 @@ from typing import Self
 import numpy as np
 
 from riskcert.bounds.summary import Summary
+from riskcert.core.merging import added_by_key
 from riskcert.core.types import Bools, Floats, Ints
 
 _LEVEL = 1e-4  # Summaries are fine enough for levels down to this one, and only loosen below.
@@ -141,9 +142,7 @@ class WeightedCells(CellSample):
         return values * [each.count * (each.variance + each.mean**2) for each in self.weights]
 
     def __add__(self, other: Self) -> Self:
-        merged = dict(zip(self.cells, self.weights, strict=True))
-        for cell, weights in zip(other.cells, other.weights, strict=True):
-            merged[cell] = merged[cell] + weights if cell in merged else weights
+        merged = added_by_key(*(dict(zip(s.cells, s.weights, strict=True)) for s in (self, other)))
         cells = np.union1d(self.cells, other.cells)
         return replace(self, cells=cells, weights=tuple(merged[cell] for cell in cells))
 

@@ -3,11 +3,11 @@
 import math
 from typing import TypeVar
 
-from riskcert.core.types import Floats
+from riskcert.core.types import ROUNDING, Floats
 
 Size = TypeVar("Size", float, Floats)
 
-_OUTWARD = 1 + 2.0**-40
+_OUTWARD = 1 + ROUNDING
 
 
 def hoeffding_radius(n: int, width: Size, alpha: float) -> Size:

@@ -9,10 +9,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from riskcert.bounds.matchings import ROUNDING
 from riskcert.bounds.pairs import PairMatrix, Wins
 from riskcert.bounds.two_stage import least_log_payoff
-from riskcert.core.types import Bools, Floats, Ints
+from riskcert.core.types import ROUNDING, Bools, Floats, Ints
 
 _MOST_STEPS = 30
 _MOST_TABULATED = 1500  # Every pair of groups is visited for at most this many groups,

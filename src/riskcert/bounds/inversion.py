@@ -1,7 +1,12 @@
-"""Searches for the least value that passes a test: a confidence bound, or a sample size."""
+"""Turning a family of tests into a confidence bound."""
 
 import math
 from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from riskcert.core.types import Bools, Floats
 
 _SLACK = 1e-6
 
@@ -30,6 +35,26 @@ def least_proved(
         previous = limit, value
         limit -= (value - _SLACK / 2) * spread
     return high
+
+
+def bisected(
+    proves: Callable[[Floats], Bools | bool], proved: ArrayLike, unproved: ArrayLike, halvings: int
+) -> Floats:
+    """By bisection, the point nearest to `unproved` at which a claim is seen to be proved.
+
+    Each element of an array has a search of its own.
+    """
+    for _ in range(halvings):
+        middle = np.add(proved, unproved) / 2
+        holds = proves(middle)
+        proved, unproved = np.where(holds, middle, proved), np.where(holds, unproved, middle)
+    return np.asarray(proved)
+
+
+def divergence(share: Floats | float, mean: Floats | float) -> Floats:
+    """Kullback and Leibler's divergence of one coin from another, as in Chernoff's bound."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return share * np.log(share / mean) + (1 - share) * np.log((1 - share) / (1 - mean))
 
 
 def least_size(enough: Callable[[float], bool], low: float, high: float) -> float:

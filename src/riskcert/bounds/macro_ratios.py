@@ -14,10 +14,11 @@ import numpy as np
 
 from riskcert.bounds.cells import CellSample, CountedCells, sums
 from riskcert.bounds.dirichlet_moments import Shape, dirichlet_radius
+from riskcert.bounds.inversion import bisected, divergence
 from riskcert.bounds.ratios import cell_classes, hits_and_bases
 from riskcert.bounds.strata import strata_upper
 from riskcert.bounds.summary import Summary
-from riskcert.core.types import Floats, Ints, round_up
+from riskcert.core.types import Bools, Floats, Ints, round_up
 
 BOX_SHARE = 0.2
 """The share of alpha that is spent on the coefficients."""
@@ -224,14 +225,11 @@ def proportion_interval(successes: Floats, failures: Floats, cost: float) -> Flo
     ours = np.maximum([failures, successes], 0.0) + 1
     total = ours + np.maximum([successes, failures], 0.0)
     share = ours / total
-    low, high = share, np.ones_like(share)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        for _ in range(40):
-            end = (low + high) / 2
-            rest = (1 - share) * np.log((1 - share) / (1 - end))
-            divergence = share * np.log(share / end) + rest
-            proved = total * divergence >= cost * (1 + 1e-6)
-            low, high = np.where(proved, low, end), np.where(proved, end, high)
+
+    def is_far(ends: Floats) -> Bools:
+        return total * divergence(share, ends) >= cost * (1 + 1e-6)
+
+    high = bisected(is_far, np.ones_like(share), share, halvings=40)
     return np.array([1 - high[0], high[1]])
 
 

@@ -8,13 +8,13 @@ import math
 
 import numpy as np
 
-from riskcert.bounds.betting import BETS, Bets, Wealth
+from riskcert.bounds.betting import Bets
 from riskcert.bounds.pairs import PairMatrix
-from riskcert.core.types import Floats
+from riskcert.core.types import ROUNDING, Floats
 
 _CLOSE_ENOUGH = 2e-3  # The iteration stops once it has the logarithm to within this.
 _MOST_STEPS = 50
-ROUNDING = 2.0**-40
+_MOST_STAKED = 0.97
 
 
 def log_matching_mean(
@@ -54,26 +54,12 @@ def log_matching_mean(
     return best - ROUNDING * (n + m * math.sqrt(n) / (1 - stake))
 
 
-def tuned_bets(best_stakes: Floats, prior: Floats, most: float = 0.97) -> Bets:
-    """Bets with these stakes, squeezed smoothly below `most`."""
-    stakes = best_stakes / (1 + (best_stakes / most) ** 4) ** 0.25
+def tuned_bets(best_stakes: Floats, prior: Floats) -> Bets:
+    """Bets with these stakes, squeezed smoothly below `_MOST_STAKED`."""
+    stakes = best_stakes / (1 + (best_stakes / _MOST_STAKED) ** 4) ** 0.25
     return Bets(stakes, np.log(prior / prior.sum()) - ROUNDING)
 
 
 def matching_logs(matrix: PairMatrix, bets: Bets) -> Floats:
     """`log_matching_mean` for each of the bets, about the matrix's own origin."""
     return np.array([log_matching_mean(matrix, stake, matrix.origin) for stake in bets.stakes])
-
-
-def batch_wealth(matrix: PairMatrix) -> Wealth:
-    """The default bets on the mean of the matrix of one batch of rows.
-
-    Add the results of disjoint batches, and call `upper` on the sum.
-
-    Guarantee: with probability at least 1 - alpha, the true mean is at most that result after
-    every batch together.
-    Assumed: rows are i.i.d. and unweighted, and where a batch ends depends on earlier batches and
-    on its own labels, but not on its own scores.
-    """
-    logs = matching_logs(matrix, BETS)
-    return Wealth(matrix.origin, matrix.support.high, matrix.shape[0], logs)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from riskcert.bounds.inversion import bisected, divergence
 from riskcert.bounds.tallies import Tallies
 from riskcert.core.types import Bools, Floats, Ints
 
@@ -200,12 +201,9 @@ def _plausible(centre: float, n: float, alpha: float, *, shares: bool) -> Floats
 
     With `shares`, the sample means around a true mean; otherwise, the true means around a sample's.
     """
-    inside, outside = np.full(2, centre), np.array([0.0, 1.0])
-    for _ in range(40):
-        middle = (inside + outside) / 2
-        share, mean = (middle, centre) if shares else (centre, middle)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            terms = share * np.log(share / mean) + (1 - share) * np.log((1 - share) / (1 - mean))
-        far = n * terms > math.log(2 / alpha)
-        inside, outside = np.where(far, inside, middle), np.where(far, middle, outside)
-    return outside
+
+    def is_far(ends: Floats) -> Bools:
+        share, mean = (ends, centre) if shares else (centre, ends)
+        return n * divergence(share, mean) > math.log(2 / alpha)
+
+    return bisected(is_far, [0.0, 1.0], centre, halvings=40)

@@ -12,13 +12,13 @@ import numpy as np
 
 from riskcert.bounds.betting import Bets
 from riskcert.bounds.cells import sums
+from riskcert.bounds.inversion import bisected
 from riskcert.bounds.ratios import INTERVAL_SHARE, Guess, hits_and_bases, shortfall
 from riskcert.core.errors import AssumptionError
-from riskcert.core.types import Floats, Ints
+from riskcert.core.types import ROUNDING, Floats, Ints
 
 _SIZES = np.append(0.0, 2.0 ** (np.arange(-40, 1) / 2))  # Part of the stored format.
 _PIECES = 8
-_ROUNDING = 2.0**-40
 
 
 @dataclass(frozen=True)
@@ -73,11 +73,6 @@ class StreamedRatios:
     truth_share: float
     bets: Bets
 
-    @property
-    def estimates(self) -> Floats:
-        hits, bases = np.array(hits_and_bases(self.truth_share)) @ self.tally.totals
-        return hits / np.where(bases > 0, bases, 1.0)
-
     def lower(self, alpha: float, factor: float = 1.0) -> float:
         """A lower bound on the candidate's ratio less `factor` times the incumbent's."""
         return -self._limit(1.0, alpha, factor)
@@ -115,10 +110,10 @@ class StreamedRatios:
     def _logs(self, values: Floats) -> Floats:
         """Each bet's log wealth. One that some cell, seen or not, could ruin is given up."""
         (size, cell), stakes = self.tally.counts.nonzero(), self.bets.stakes
-        values = values + _ROUNDING
+        values = values + ROUNDING
         safe = stakes * values.max(axis=-1, keepdims=True) < 1
         terms = np.log1p(-(stakes * safe)[..., None] * (_SIZES[size] * values[..., None, cell]))
-        logs = (terms - _ROUNDING * np.abs(terms)) @ self.tally.counts[size, cell]
+        logs = (terms - ROUNDING * np.abs(terms)) @ self.tally.counts[size, cell]
         return np.where(safe, logs, -np.inf)
 
     def _enough(self, logs: Floats, level: float) -> bool:
@@ -127,8 +122,4 @@ class StreamedRatios:
 
 
 def _edge(proves: Callable[[float], bool], proved: float, unproved: float) -> float:
-    """By bisection, the point nearest to `unproved` at which a claim is seen to be proved."""
-    for _ in range(26):
-        middle = (proved + unproved) / 2
-        proved, unproved = (middle, unproved) if proves(middle) else (proved, middle)
-    return proved
+    return float(bisected(lambda point: proves(float(point)), proved, unproved, halvings=26))

@@ -11,11 +11,10 @@ from riskcert.bounds.dirichlet import dirichlet_upper, rough_radius
 from riskcert.bounds.inversion import least_proved
 from riskcert.bounds.summary import Summary
 from riskcert.core.errors import AssumptionError
-from riskcert.core.types import Floats, Interval, round_up
+from riskcert.core.types import ROUNDING, Floats, Interval, round_up
 
 _COARSE = np.arange(-20.0, 13.0)  # The log-odds of the stakes that are tried first.
 _FINE = np.linspace(-1.0, 1.0, 33)
-_ROUNDING = 2.0**-40
 
 
 def strata_upper(
@@ -69,7 +68,7 @@ def _log_wealth(
     lengths = [stratum.values.size for stratum in strata]
     gains = (limit - np.concatenate([stratum.values for stratum in strata])) / (high - limit)
     terms = np.log1p(np.multiply.outer(stakes, gains * np.repeat(weights, lengths)))
-    terms -= _ROUNDING * np.abs(terms)
+    terms -= ROUNDING * np.abs(terms)
     terms *= np.concatenate([stratum.counts for stratum in strata])
     logs, listed = np.zeros((stakes.size, len(strata))), np.flatnonzero(lengths)
     if listed.size:

@@ -9,9 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from riskcert.core.types import Floats, Ints
-
-_ROUNDING = 2.0**-40
+from riskcert.core.types import ROUNDING, Floats, Ints
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,5 +47,5 @@ class Tallies:
         extra = np.square(tilt / (1 - tilt))
         spread = total(squares) + extra - 2 * np.maximum(squares.max(axis=-1), extra)
         density = -0.5 * np.log(2 * math.pi * np.maximum(spread, 1e-9)) - np.log1p(-tilt)
-        log = chernoff + np.minimum(density, 0.0) + _ROUNDING * (1 + total(np.abs(shrunk)))
+        log = chernoff + np.minimum(density, 0.0) + ROUNDING * (1 + total(np.abs(shrunk)))
         return np.where(high - means > 1e-9, np.minimum(log, 0.0), 0.0)

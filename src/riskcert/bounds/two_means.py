@@ -9,6 +9,9 @@ from functools import lru_cache
 
 import numpy as np
 
+from riskcert.bounds.inversion import bisected
+from riskcert.core.types import Floats
+
 _PAIRS = 7
 
 LevelPairs = tuple[tuple[float, float], ...]
@@ -25,14 +28,11 @@ def level_pairs(ratio: float, alpha: float) -> LevelPairs:
     Assumed: U₁ and U₂ are upper bounds from independent samples, which rise as their levels
     fall; `ratio` was fixed before seeing either.
     """
-    failing, safe = 0.0, 30.0
-    for _ in range(40):
-        middle = (failing + safe) / 2
-        if failure_chance(_along(ratio, middle)) <= alpha * (1 - 1e-9):
-            safe = middle
-        else:
-            failing = middle
-    return _along(ratio, safe)
+
+    def is_safe(distance: Floats) -> bool:
+        return failure_chance(_along(ratio, float(distance))) <= alpha * (1 - 1e-9)
+
+    return _along(ratio, float(bisected(is_safe, 30.0, 0.0, halvings=40)))
 
 
 def failure_chance(pairs: LevelPairs) -> float:

@@ -12,10 +12,10 @@ import numpy as np
 
 from riskcert.bounds.dirichlet import dirichlet_upper
 from riskcert.bounds.dirichlet_tail import Exceedance
-from riskcert.bounds.matchings import ROUNDING, tuned_bets
+from riskcert.bounds.matchings import tuned_bets
 from riskcert.bounds.mean_bounds import summarize
 from riskcert.bounds.pairs import PairMatrix
-from riskcert.core.types import Floats
+from riskcert.core.types import ROUNDING, Floats
 
 _SPREAD_SHARE = 0.03  # The share of alpha that bounds the spread of the columns' true means.
 _FAR_SHARE = 0.005  # The share that rules out very large expectations of the row means.

@@ -54,7 +54,10 @@ class Interval(NamedTuple):
 
 REAL_LINE = Interval(-math.inf, math.inf)
 
+# The relative error that a bound allows for rounding: some thousands of times one operation's.
+ROUNDING = 2.0**-40
+
 
 def round_up(value: float, scale: float = 0.0) -> float:
     """`value` moved up past the rounding error of arithmetic on numbers of size `scale`."""
-    return value + 2.0**-40 * (abs(value) + scale)
+    return value + ROUNDING * (abs(value) + scale)

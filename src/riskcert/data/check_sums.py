@@ -7,6 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from riskcert.core.merging import added_if_both
 from riskcert.core.types import Floats, Ints
 from riskcert.data.chunks import length, taken
 from riskcert.data.labels import class_key
@@ -98,9 +99,9 @@ class CheckSums:
         return CheckSums(
             rows=self.rows + other.rows,
             moments=self.moments + other.moments,
-            class_weights=_plus(self.class_weights, other.class_weights),
-            soft=_plus(self.soft, other.soft),
-            ones=_plus(self.ones, other.ones),
+            class_weights=added_if_both(self.class_weights, other.class_weights),
+            soft=added_if_both(self.soft, other.soft),
+            ones=added_if_both(self.ones, other.ones),
             histogram=histogram,
             tally=_common(tally),
         )
@@ -215,7 +216,3 @@ def _common(tally: Counter[tuple[str, str]]) -> Mapping[tuple[str, str], int]:
         return dict(tally)
     kept = {label for (_, label), _ in tally.most_common(_MOST_TALLIED // 4)}
     return {key: count for key, count in tally.items() if key[1] in kept}
-
-
-def _plus(first: Floats | None, second: Floats | None) -> Floats | None:
-    return None if first is None or second is None else first + second

@@ -4,17 +4,16 @@ import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import TypeVar
 
 import numpy as np
 
 from riskcert.bounds.summary import Summary
+from riskcert.core.merging import added_if_both
 from riskcert.core.types import Bools, Floats
 from riskcert.data.units import Units
 from riskcert.metrics.predictions import AT_NO_LIMIT
 
 Key = tuple[float, ...]
-S = TypeVar("S", Summary, "GuardedSample")
 
 
 @dataclass(frozen=True)
@@ -133,12 +132,8 @@ class MeanSummary:
             units=self.units + other.units,
             incumbent_total=self.incumbent_total + other.incumbent_total,
             pooled=self.pooled + other.pooled,
-            denominators=_sum(self.denominators, other.denominators),
-            incumbent=_sum(self.incumbent, other.incumbent),
-            change=_sum(self.change, other.change),
-            excess=_sum(self.excess, other.excess),
+            denominators=added_if_both(self.denominators, other.denominators),
+            incumbent=added_if_both(self.incumbent, other.incumbent),
+            change=added_if_both(self.change, other.change),
+            excess=added_if_both(self.excess, other.excess),
         )
-
-
-def _sum(first: S | None, second: S | None) -> S | None:
-    return None if first is None or second is None else first + second

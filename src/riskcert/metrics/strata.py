@@ -13,6 +13,7 @@ from riskcert.bounds.strata import rough_strata_radius, strata_error, strata_mea
 from riskcert.bounds.summary import Summary
 from riskcert.core.criterion import Criterion
 from riskcert.core.errors import AssumptionError, InputError
+from riskcert.core.merging import added_by_key
 from riskcert.core.types import Interval, round_up
 from riskcert.data.rows import Rows
 from riskcert.data.table import Labels
@@ -85,9 +86,7 @@ class StrataSummary:
     parts: Mapping[str, MeanSummary]
 
     def __add__(self, other: "StrataSummary") -> "StrataSummary":
-        parts = dict(self.parts)
-        for level, part in other.parts.items():
-            parts[level] = parts[level] + part if level in parts else part
+        parts = added_by_key(self.parts, other.parts)
         _check_count(len(parts))
         return StrataSummary(parts)
 

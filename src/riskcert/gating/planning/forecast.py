@@ -14,6 +14,7 @@ from scipy.special import ndtr, ndtri
 from riskcert.bounds import trimming
 from riskcert.bounds.dirichlet import rough_radius
 from riskcert.bounds.guard import CLOSED_SHARE, closed_limit, uncovered_share
+from riskcert.bounds.inversion import least_size
 from riskcert.bounds.quotient import SLIVER
 from riskcert.core.types import Bools, Floats, Ints
 from riskcert.core.updates import Choice
@@ -41,10 +42,7 @@ class Forecast:
             low, high = high, high * (2.0 if self.pilot.assessment.slices else 8.0)
             if low > MOST_UNITS:
                 return math.inf
-        while high > 1.01 * low:
-            middle = math.sqrt(low * high)
-            low, high = (middle, high) if self.power(middle) < power else (low, middle)
-        return float(math.ceil(high))
+        return float(math.ceil(least_size(lambda n: not self.power(n) < power, low, high)))
 
     def power(self, n: float, doubting: bool = False) -> float:
         """With `doubting`, the true changes are as uncertain as the pilot leaves them."""
