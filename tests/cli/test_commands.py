@@ -40,6 +40,7 @@ def test_exit_codes(capsys):
         (["--candidate", "y"], "is the target"),
         (["--candidate", "better", "--require", "hinge <= incumbent"], "`--trim`"),
         (["--candidate", "better", "--metric", "brier"], "given more than once"),
+        (["--candidate", "better", "--group", "y", "--group", "better"], "--group A"),
         (["--candidate", "better", "--group", "y", "--group", "w"], "--group A+B"),
         (["--candidate", "better", "--alpha", "five"], "--alpha"),
         (["--candidate", "better", "--out", "holdout.csv"], "is not replaced"),

@@ -189,3 +189,8 @@ def test_another_file_is_refused_and_left_alone(holdout, gate, command, write, c
         assert (result.code, result.out) == (2, "")
         assert complaint in result.err
     assert Path("l.db").read_bytes() == before
+
+
+def test_a_write_asks_for_the_disk_and_not_only_its_cache(tmp_path):
+    with store.opened(tmp_path / "ledger.db", write=True) as file:
+        assert file._run("PRAGMA fullfsync").fetchone() == (1,)

@@ -135,7 +135,7 @@ def _refuse_table_formats(paths: Sequence[Path]) -> None:
                 raise InputError(
                     f"{folder} is a table in the {kind} format, whose files may hold rows that "
                     f"were deleted or replaced.",
-                    f"Read it with a {kind} reader, and export its current rows as Parquet.",
+                    f"Read it with a reader for {kind}, and export its current rows as Parquet.",
                 )
 
 
