@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 from checks_fired import fired
 from populations import classification
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 
 import riskcert as rc
+from riskcert.sklearn import SafeUpdateRegressor
 
 Y, OLD, CANDIDATES = classification(2000)
 NEW = CANDIDATES["better"]
@@ -170,3 +171,10 @@ def test_a_missing_label_in_a_list_of_text():
     with pytest.raises(rc.InputError) as caught:
         rc.gate(["cat", "dog", np.nan], ["cat"] * 3, ["dog"] * 3, "accuracy")
     assert caught.value.where == "row 2"
+
+
+def test_an_estimator_may_follow_a_target_that_has_grown():
+    X = np.random.default_rng(0).uniform(1, 2, (1100, 1))
+    old = LinearRegression().fit(X[:100], X[:100, 0])
+    new = SafeUpdateRegressor(old, challenger=LinearRegression(), random_state=0)
+    assert new.fit(X[100:], 9 * X[100:, 0]).decision_.released

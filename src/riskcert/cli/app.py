@@ -60,7 +60,8 @@ def app_for(arguments: Sequence[str]) -> Typer:
     """The program. If the arguments begin with a command, no other is loaded, which saves time."""
     app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback()(_riskcert)
-    for name in [name for name in COMMANDS if name in arguments[:1]] or COMMANDS:
+    alone = [name for name in COMMANDS if name in arguments[:1] and name != "demo"]  # It runs gate.
+    for name in alone or COMMANDS:
         app.command(cls=_Command)(getattr(import_module(f"riskcert.cli.{name}"), name))
     return app
 

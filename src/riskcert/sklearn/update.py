@@ -41,8 +41,8 @@ from riskcert.steps.safe_step import safe_step
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_RULED_OUT = ("no-skill", "hard-labels")
-"""Checks for misread predictions. Here the models give probabilities and name the classes."""
+_RULED_OUT = ("no-skill", "hard-labels", "scale")
+"""Checks for misread predictions. Here the models themselves are asked, on the same rows."""
 _NO_LIMIT = 1e100
 _PILOT_SHARE = 0.2
 """The least share of the units that is set aside where weights or a limit are read from rows."""
