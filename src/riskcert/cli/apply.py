@@ -66,7 +66,7 @@ def apply(
 
         def served(chunk: Chunk) -> dict[str, Any]:
             for name, numbers in chunk.numbers.items():
-                check_range(numbers, REAL_LINE, name, chunk.locate, "")
+                check_range(numbers, REAL_LINE, name, chunk.locate)
             values: dict[str, Any] = dict(chunk.numbers)
             values |= {name: np.array(c.levels)[c.codes] for name, c in chunk.labels.items()}
             weights = None if weight is None else values[weight]

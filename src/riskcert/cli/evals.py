@@ -9,6 +9,7 @@ from typer import Argument
 
 from riskcert.cli import gate as g
 from riskcert.cli import options as o
+from riskcert.cli.holdout import source_name
 from riskcert.core.errors import InputError
 from riskcert.io.release import Origin
 
@@ -87,7 +88,7 @@ def evals(
     runs = runs_of(incumbent, dict(candidates))
     o.check_outputs([report, markdown, out, ledger_file], files_of(runs))
     decision = gate_runs(runs, ledger, holdout, **options)
-    source = ", ".join(Path(run).name for run in (old, *new))
+    source = source_name([old, *new])
     g.write_outputs(decision, source, Origin(), report=report, markdown=markdown, out=out)
     g.announce(decision, as_json)
 

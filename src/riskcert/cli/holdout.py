@@ -72,7 +72,7 @@ class HoldoutOptions:
     @property
     def source(self) -> str:
         """The files, as a report names them."""
-        return ", ".join(Path(file).name for file in self.files)
+        return source_name(self.files)
 
     @cached_property
     def where(self) -> dict[str, list[str]]:
@@ -169,6 +169,11 @@ class HoldoutOptions:
             return given.get("")
         rest = dict.fromkeys(self.columns.models, given.pop("")) if "" in given else {}
         return rest | given
+
+
+def source_name(arguments: Sequence[str]) -> str:
+    """The files or runs as a report names them, without their folders."""
+    return ", ".join(Path(argument).name for argument in arguments)
 
 
 def _refuse_drawn_rows(table: "FileTable") -> None:

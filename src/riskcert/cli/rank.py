@@ -10,7 +10,7 @@ from riskcert.cli import gate as g
 from riskcert.cli import options as o
 from riskcert.cli.console import show, verdict_of
 from riskcert.cli.evals import LOGS, files_of, named_runs
-from riskcert.cli.holdout import HoldoutOptions
+from riskcert.cli.holdout import HoldoutOptions, source_name
 from riskcert.core.errors import AssumptionError, InputError
 from riskcert.data.labels import few
 from riskcert.report.html import write_page
@@ -65,7 +65,7 @@ def rank(
     del options["config"]
     outputs = [report, markdown]
     ranking = _of_runs(files, outputs, options) or _of_tables(files, outputs, options)
-    verdict, source = verdict_of(ranking), ", ".join(Path(f).name for f in files)
+    verdict, source = verdict_of(ranking), source_name(files)
     if report:
         write_page(verdict, ranking.plot(), report, source)
     if markdown:

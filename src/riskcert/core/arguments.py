@@ -1,7 +1,7 @@
 """Checks of plain arguments, which every entry point shares."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Real
 
 from riskcert.core.errors import InputError
@@ -39,3 +39,15 @@ def check_positive(value: float, name: str) -> None:
 def check_finite(value: float, name: str) -> None:
     if not (hasattr(value, "__float__") and math.isfinite(value)):
         raise InputError(f"{name} must be a finite number, not {value!r}.")
+
+
+def as_texts(given: str | Iterable[str] | None) -> tuple[str, ...]:
+    """An argument that takes one text, several or none."""
+    return (given,) if isinstance(given, str) else tuple(given or ())
+
+
+def number_in(pattern: str, parameter: str) -> float:
+    try:
+        return float(parameter)
+    except ValueError:
+        raise InputError(f"{pattern} needs a number, not {parameter!r}.") from None

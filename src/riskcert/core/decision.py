@@ -101,6 +101,10 @@ class CandidateBounds:
         return self.lower > 0
 
 
+# The bounds of a candidate on which the metric is not defined.
+UNDEFINED = CandidateBounds(estimate=math.nan, lower=-math.inf, upper=math.inf, proved=False)
+
+
 @dataclass(frozen=True, kw_only=True)
 class SliceBounds:
     """The change in risk on one slice. `meets_margin` is None unless the slice had to be proved.

@@ -56,6 +56,10 @@ class InputError(ValueError):
         vars(error).update(fields)
         return error
 
+    def without(self, *remedies: str) -> Self:
+        """A copy of the error that omits these remedies, for a caller that cannot follow them."""
+        return self.replace(remedies=tuple(r for r in self.remedies if r not in remedies))
+
 
 class AssumptionError(InputError):
     """Something that the guarantee needs is undeclared, or the sample contradicts it.

@@ -11,6 +11,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from riskcert.core.arguments import as_texts
 from riskcert.core.errors import AssumptionError, InputError
 from riskcert.core.types import Floats, Ints
 from riskcert.data import check_sums as terms
@@ -36,7 +37,7 @@ _BY_OUTCOME = "If the labels of one outcome arrive sooner, use only rows old eno
 
 def accepted(names: str | Iterable[str] | None) -> tuple[str, ...]:
     """The checks that `accept` names, in a fixed order."""
-    given = {names} if isinstance(names, str) else set(names or ())
+    given = set(as_texts(names))
     if unknown := sorted(map(str, given - set(CHECKS))):
         raise InputError(f"`accept` takes the names of checks, {few(CHECKS)}, not {few(unknown)}.")
     return tuple(name for name in CHECKS if name in given)

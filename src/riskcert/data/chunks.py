@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from riskcert.core.types import Ints
+from riskcert.data.columns import distinct
 from riskcert.data.table import Chunk, Labels, Request, Table
 
 
@@ -14,7 +15,7 @@ def collected(table: Table, request: Request) -> list[Chunk]:
     """The table's rows in order. With a group, they form one chunk, so that no group is split."""
     if request.group is None:
         return table.fold(request, _listed, operator.add)
-    labels = tuple(dict.fromkeys([*request.labels, request.group]))
+    labels = distinct(*request.labels, request.group)
     chunk = joined(collected(table, replace(request, labels=labels, group=None)))
     return [replace(chunk, groups=chunk.labels[request.group].codes)]
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from riskcert.core.arguments import as_texts
 from riskcert.core.errors import InputError
 from riskcert.core.types import Floats
 from riskcert.data.arrays import as_column
@@ -20,7 +21,7 @@ _TIES = ("tie", "draw", "both", "neither", "equal", "tie (bothbad)", "both_bad")
 
 def are_preferences(metric: object, require: Any, target: object) -> bool:
     """A win rate has no true values, so a target beside it holds the winners."""
-    texts = [metric, *([require] if isinstance(require, str) else require or ())]
+    texts = [metric, *as_texts(require)]
     return target is not None and any(str(t).strip().lower().startswith("win_rate") for t in texts)
 
 

@@ -7,6 +7,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from riskcert.core.types import Floats, Ints
 
 T = TypeVar("T")
@@ -20,6 +23,10 @@ class Labels(NamedTuple):
 
     codes: Ints
     levels: tuple[str, ...]
+
+    def texts(self) -> NDArray[np.object_]:
+        """Each row's label."""
+        return np.array(self.levels, dtype=object)[self.codes]
 
 
 @dataclass(frozen=True, slots=True)

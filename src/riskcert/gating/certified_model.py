@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from riskcert.core.errors import InputError
 from riskcert.data.labels import positions
-from riskcert.gating.models import classes_of, is_pair, predicted
+from riskcert.gating.models import classes_of, first_classes, is_pair, predicted
 from riskcert.gating.release import Release
 from riskcert.metrics.predictions import Prediction
 
@@ -79,8 +79,7 @@ class CertifiedModel(BaseEstimator):
     @property
     def classes_(self) -> NDArray[Any]:
         """Labels keep the type that the models give them, and else are numbers if they can be."""
-        own = next((each for each in map(classes_of, self._models) if each is not None), None)
-        if own is not None:
+        if (own := first_classes(self._models)) is not None:
             return np.asarray(own)
         if not self.release.classes:
             raise AttributeError("classes_")

@@ -10,7 +10,7 @@ import numpy as np
 
 from riskcert.bounds import trimming
 from riskcert.core.criterion import Criterion, CriterionResult
-from riskcert.core.decision import CandidateBounds, SliceBounds
+from riskcert.core.decision import UNDEFINED, CandidateBounds, SliceBounds
 from riskcert.core.deferred import Deferred
 from riskcert.core.errors import InputError
 from riskcert.core.updates import STEPS, Choice, Ray, Update
@@ -278,7 +278,7 @@ def _candidate(assessment: Assessment, update: Update) -> CandidateBounds:
     proved = pick_winner(forms, assessment.estimate, assessment.passes_overall)
     choice = proved or assessment.closest([update])
     if not assessment.evidence(choice).defined:
-        return CandidateBounds(estimate=math.nan, lower=-math.inf, upper=math.inf, proved=False)
+        return UNDEFINED
     return CandidateBounds(
         estimate=assessment.estimate(choice),
         lower=assessment.lower(choice),

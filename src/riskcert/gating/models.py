@@ -3,7 +3,7 @@
 Models are known by their methods, so that none of those libraries is imported.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -53,6 +53,11 @@ def unwrapped(model: Any, name: str) -> Any:
 
 def classes_of(model: Any) -> Sequence[Any] | None:
     return getattr(model, "classes_", None)
+
+
+def first_classes(models: Iterable[Any]) -> Sequence[Any] | None:
+    """The classes of the first of these models that names its own."""
+    return next((each for each in map(classes_of, models) if each is not None), None)
 
 
 def predicted(
@@ -127,7 +132,7 @@ def predictions_of(
 def _gated_classes(models: Sequence[Any], policy: Policy) -> Sequence[Any] | None:
     """The classes that the user stated, or else those that the first classifier names."""
     settings, needs = policy.settings, policy.needs
-    own = next((each for each in map(classes_of, models) if each is not None), None)
+    own = first_classes(models)
     if needs.target != "class" or own is None or settings.classes is not None:
         return settings.classes
     labels = list(map(str, own))

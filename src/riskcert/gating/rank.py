@@ -169,8 +169,7 @@ def _policy(table: Table, columns: Columns, settings: Settings) -> Policy:
             table, columns, replace(settings, alpha=settings.alpha / len(columns.candidates))
         )
     except InputError as error:
-        usable = [remedy for remedy in error.remedies if remedy not in (TRIM_REMEDY, GUARD_REMEDY)]
-        raise error.replace(remedies=usable) from None
+        raise error.without(TRIM_REMEDY, GUARD_REMEDY) from None
     if isinstance(policy.main, WinRate):
         raise InputError(
             "Head-to-head wins can go round in a circle, so they need not rank the models.",

@@ -148,7 +148,7 @@ class Release:
             if values.ndim == 2 and len(values):
                 return self._checked(values, name, locate), outside
             if values.dtype.kind == "f":
-                check_range(values, REAL_LINE, name, locate, "")
+                check_range(values, REAL_LINE, name, locate)
             # In single precision, a score could fall on the other side of the threshold.
             exact = self.threshold is not None and values.dtype.kind == "f"
             return values.astype(float if exact else values.dtype), outside

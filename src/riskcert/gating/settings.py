@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from riskcert.core.arguments import check_alpha, check_finite, check_positive
+from riskcert.core.arguments import as_texts, check_alpha, check_finite, check_positive
 from riskcert.core.errors import InputError
 from riskcert.data.checks import accepted
 from riskcert.data.columns import Columns
@@ -60,8 +60,7 @@ class Settings:
             if isinstance(value, np.generic):  # A float32 would make every level single precision.
                 object.__setattr__(self, option.name, value.item())
             elif option.name in ("require", "show"):
-                listed = (value,) if isinstance(value, str) else tuple(value or ())
-                object.__setattr__(self, option.name, listed)
+                object.__setattr__(self, option.name, as_texts(value))
         object.__setattr__(self, "accept", accepted(self.accept))
         check_alpha(self.alpha)
         margins = ("margin", "relative_margin", "slice_margin")

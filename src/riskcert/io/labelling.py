@@ -97,7 +97,7 @@ def _read(
     table: FileTable, numbers: Sequence[str] = (), labels: Sequence[str] = ()
 ) -> dict[str, NDArray[Any]]:
     chunk = joined(collected(table, Request(tuple(numbers), tuple(labels))))
-    text = {name: np.array(levels, object)[codes] for name, (codes, levels) in chunk.labels.items()}
+    text = {name: column.texts() for name, column in chunk.labels.items()}
     return text | dict(chunk.numbers)
 
 

@@ -1,5 +1,6 @@
 """Stored JSON files, each of which names its format and version."""
 
+import hashlib
 import json
 import os
 from collections.abc import Mapping
@@ -49,3 +50,8 @@ class Format:
 def write_line(path: str | os.PathLike[str], text: str) -> None:
     with atomic_write(path) as file:
         file.write(f"{text}\n".encode())
+
+
+def checksum(body: Any) -> str:
+    """A digest of a state as it is written. The order of candidates matters, so none is sorted."""
+    return hashlib.sha256(json.dumps(body).encode()).hexdigest()

@@ -1,6 +1,5 @@
 """Selection files: a draw of rows to label, with all that the gate on their labels needs."""
 
-import hashlib
 import json
 import os
 from collections.abc import Mapping
@@ -18,7 +17,7 @@ from riskcert.gating.selection.rounds import Rounds
 from riskcert.gating.selection.sampling import PriorityFloor, Sampling
 from riskcert.gating.selection.selection import Selection, Stop
 from riskcert.gating.settings import Settings
-from riskcert.io.records import Format, write_line
+from riskcert.io.records import Format, checksum, write_line
 
 _FORMAT = Format(
     "riskcert-selection", 1, "is not a selection file. Write one with `riskcert select --state`."
@@ -73,7 +72,7 @@ def save_selection(
         "numbers": {name: c for name, c in selection.cells.items() if c.dtype != object},
     }
     body = json.loads(json.dumps(body, default=_plain))
-    write_line(path, json.dumps(_FORMAT.stamped({"checksum": _checksum(body), "selection": body})))
+    write_line(path, json.dumps(_FORMAT.stamped({"checksum": checksum(body), "selection": body})))
 
 
 def load_selection(path: Path) -> Selection:
@@ -104,7 +103,7 @@ def load_selection(path: Path) -> Selection:
 def read_selection(path: Path) -> tuple[Selection, dict[str, Any]]:
     """The selection in a file, and its `origin`."""
     record = _FORMAT.read(path)
-    if record.get("checksum") != _checksum(body := record.get("selection")):
+    if record.get("checksum") != checksum(body := record.get("selection")):
         raise InputError(
             f"{path} is damaged, or was edited. Its draw and its settings are part of the proof.",
             "Restore the file as it was written.",
@@ -151,8 +150,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return dict(value)
     return value.tolist() if hasattr(value, "tolist") else str(value)
-
-
-def _checksum(body: Any) -> str:
-    """The order of the candidates matters, so keys are not sorted."""
-    return hashlib.sha256(json.dumps(body).encode()).hexdigest()

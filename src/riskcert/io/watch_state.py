@@ -1,14 +1,12 @@
 """Saving a watch as a versioned JSON file, and resuming it. `watch_format` lists the keys."""
 
-import hashlib
 import json
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from riskcert.core.errors import InputError
-from riskcert.io.records import Format, write_line
+from riskcert.io.records import Format, checksum, write_line
 from riskcert.io.watch_format import MARKS, SETTINGS, STATE, Mark
 from riskcert.io.watch_migration import from_version_1
 from riskcert.metrics.as_metric import MetricLike, as_metric
@@ -54,7 +52,7 @@ def save_watch(
         "state": STATE.write(watch.state),
         "marks": MARKS.write(marks),
     }
-    record = _FORMAT.stamped({"checksum": _checksum(content), "watch": content})
+    record = _FORMAT.stamped({"checksum": checksum(content), "watch": content})
     write_line(path, json.dumps(record))
 
 
@@ -89,7 +87,7 @@ def read_state(
 ) -> tuple[Watch, dict[str, Mark] | None]:
     """A saved watch and, if it follows a log, its marks there."""
     record = _FORMAT.read(path)
-    if record.get("checksum") != _checksum(record.get("watch")):
+    if record.get("checksum") != checksum(record.get("watch")):
         raise InputError(f"{path} is damaged, or was edited.", "Restore it from a copy.")
     content = from_version_1(record["watch"]) if record["version"] == 1 else record["watch"]
     settings = SETTINGS.read(content["settings"])
@@ -105,7 +103,3 @@ def read_state(
     if parts := STATE.read(content["state"]):
         watch.state = WatchState(settings=watch.settings, burn_in=watch.burn_in, **parts)
     return watch, MARKS.read(content["marks"])
-
-
-def _checksum(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content).encode()).hexdigest()

@@ -37,8 +37,8 @@ def blinded(settings: Settings, columns: Columns) -> Settings:
     except AssumptionError as error:
         if GUARD_REMEDY not in error.remedies:
             raise
-        remedies = [remedy for remedy in error.remedies if remedy != GUARD_REMEDY]
-        raise error.replace(problem=f"{error.problem} {_NO_GUARD}", remedies=remedies) from None
+        problem = f"{error.problem} {_NO_GUARD}"
+        raise error.without(GUARD_REMEDY).replace(problem=problem) from None
     if columns.proxies:
         SampledPolicy.wrapping(policy, None)
     for criterion in (each for each in policy.criteria if each.binds and settings.trim):

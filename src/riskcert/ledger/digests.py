@@ -13,6 +13,7 @@ import polars as pl
 
 from riskcert.core.errors import InputError
 from riskcert.core.types import Floats
+from riskcert.data.chunks import length
 from riskcert.data.columns import Columns
 from riskcert.data.hashing import Words, scramble
 from riskcert.data.parallel import ordered_map
@@ -56,7 +57,7 @@ class Digests:
     def count(self, name: str) -> int:
         if isinstance(self.table, FileTable):
             return self.table.rows
-        return self.table.fold(self._request([name]), partial(_length, name), operator.add)
+        return self.table.fold(self._request([name]), length, operator.add)
 
     def values(self, name: str) -> Words:
         """The smallest hashes of a column's distinct values: a sample that ignores row order."""
@@ -121,10 +122,6 @@ def _sums(names: Sequence[str], chunk: Chunk) -> tuple[int, Words]:
 
 def _inexact(chunk: Chunk) -> set[str]:
     return {name for name, values in chunk.numbers.items() if not np.abs(values).max() < EXACT}
-
-
-def _length(name: str, chunk: Chunk) -> int:
-    return len(chunk.labels[name].codes if name in chunk.labels else chunk.numbers[name])
 
 
 def _loosely(ids: pl.Series) -> pl.Series:

@@ -12,8 +12,9 @@ from statistics import NormalDist
 from typing import Any, ClassVar, Self
 
 from riskcert.bounds.inversion import least_size
+from riskcert.core.arguments import number_in
 from riskcert.core.criterion import Criterion
-from riskcert.core.errors import AssumptionError, InputError
+from riskcert.core.errors import AssumptionError
 from riskcert.core.types import REAL_LINE
 from riskcert.data.needs import UNIT, LabelUse, Needs
 from riskcert.data.units import Units
@@ -263,13 +264,6 @@ class Evidence(ABC):
     @cached_property
     def _bounds(self) -> dict[tuple[str, float], float]:
         return {}
-
-
-def number_in(pattern: str, parameter: str) -> float:
-    try:
-        return float(parameter)
-    except ValueError:
-        raise InputError(f"{pattern} needs a number, not {parameter!r}.") from None
 
 
 TRIM_REMEDY = (

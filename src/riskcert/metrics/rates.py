@@ -4,12 +4,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from riskcert.core.arguments import number_in
 from riskcert.core.errors import InputError
 from riskcert.core.types import Bools, Floats, Interval
 from riskcert.data.labels import few, is_whole, positions
 from riskcert.data.needs import UNIT, Needs
 from riskcert.data.rows import Rows
-from riskcert.metrics.base import Metric, number_in
+from riskcert.metrics.base import Metric
 from riskcert.metrics.losses.probabilities import ZeroOne
 from riskcert.metrics.mean import MeanMetric, scaled
 from riskcert.metrics.predictions import Prediction

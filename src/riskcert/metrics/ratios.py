@@ -9,13 +9,14 @@ from functools import cached_property
 from riskcert.bounds.cells import CellSample, CountedCells, GroupedCells
 from riskcert.bounds.macro_ratios import PairedMacroRatios, PairedRecalls
 from riskcert.bounds.ratios import PairedRatios, cell_codes
+from riskcert.core.arguments import number_in
 from riskcert.core.criterion import Criterion
 from riskcert.core.errors import InputError
 from riskcert.core.types import Floats, Ints
 from riskcert.data.needs import Needs
 from riskcert.data.rows import Rows
 from riskcert.data.units import Units
-from riskcert.metrics.base import Evidence, Metric, number_in
+from riskcert.metrics.base import Evidence, Metric
 from riskcert.metrics.predictions import Prediction, Predictions, Weights
 from riskcert.metrics.setup import Mixture
 

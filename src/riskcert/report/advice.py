@@ -5,6 +5,9 @@ from riskcert.core.errors import InputError
 from riskcert.report.phrases import movement
 
 NO_DIFFERENCE = "Every candidate predicts just what the incumbent does on this holdout."
+AVERAGE_BY_GROUP = (
+    "Set `average` to groups if each group matters equally, however many rows it has."
+)
 
 
 def remedies(*, trim: bool, ties: bool, guard: bool) -> tuple[str, ...]:
@@ -31,7 +34,7 @@ def which_average(result: CriterionResult) -> InputError:
         f"each group weighing the same it is {movement(result.incumbent, result.candidate)}, which "
         f"would be released. With all rows pooled it is {movement(*result.per_row)}, which misses "
         "the demand.",
-        "Set `average` to groups if each group matters equally, however many rows it has.",
+        AVERAGE_BY_GROUP,
         "Set `average` to rows if each row matters equally, with `max_group_size` or `trim=True`.",
         check="average",
         discreet="With `groups`, say which `average` is meant: groups or rows.",

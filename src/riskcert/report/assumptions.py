@@ -11,6 +11,7 @@ from riskcert.metrics.ratios import RatioMetric
 from riskcert.metrics.setup import Setup
 
 UNSEEN = "No model and no setting was chosen by looking at this holdout."
+INDEPENDENT_ROWS = "Rows are independent draws from the population. If they are not, give `groups`."
 TRIMMING = (
     "Trimming leaves out the part of the population that fares worst under the update, "
     "where harm may be of any size, and each criterion and slice leaves out its own part. "
@@ -41,7 +42,7 @@ def assumptions(columns: Columns, metrics: Sequence[Metric]) -> tuple[str, ...]:
 
 def _sampling(columns: Columns, setup: Setup) -> Iterator[str]:
     if columns.group is None:
-        yield "Rows are independent draws from the population. If they are not, give `groups`."
+        yield INDEPENDENT_ROWS
     else:
         weigh = "by their mean weight" if columns.weight else "equally"
         yield (

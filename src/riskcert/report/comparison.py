@@ -9,12 +9,13 @@ from riskcert.core.verdict import Verdict
 from riskcert.report.listings import listings, worst_first
 from riskcert.report.method import facts, method
 from riskcert.report.phrases import (
+    about,
     capitalized,
     confidence,
-    counted,
     describe,
     movement,
     proved_size,
+    sample_size,
     share_text,
     some,
 )
@@ -51,8 +52,8 @@ def released_update(decision: ComparisonDecision) -> str:
 
 
 def basis(decision: ComparisonDecision) -> str:
-    groups = f" in {counted(decision.units, 'group')}" * decision.grouped
-    return f"with {confidence(decision.alpha)} from {counted(decision.n)}{groups}"
+    groups = decision.units if decision.grouped else None
+    return f"with {confidence(decision.alpha)} from {sample_size(decision.n, groups)}"
 
 
 def measured(decision: ComparisonDecision) -> list[str]:
@@ -73,8 +74,7 @@ def proved(decision: ComparisonDecision, basis: str) -> list[str]:
     """What a release proves."""
     results, upper = decision.criteria, decision.upper
     size = proved_size(upper, decision.higher_is_better)
-    trimmed = any(result.left_out for result in results)
-    where = "the rest of the population" if trimmed else "the population"
+    where = claimed_population(decision)
     demand = results[0].demand if results else "better"
     if len(results) > 1 or any(result.is_requirement for result in results):
         few = {1: repr(demand), 2: "both criteria"}
@@ -87,6 +87,12 @@ def proved(decision: ComparisonDecision, basis: str) -> list[str]:
         return [f"Its {decision.quantity} on {where} is proved {demand}, {basis}."]
     findings = [f"Its {decision.quantity} on {where} is proved {size}, {basis}."]
     return findings + [f"That meets the demand that it be {demand}."] * (demand != "better")
+
+
+def claimed_population(decision: ComparisonDecision) -> str:
+    """What a release makes its claim about, which trimming narrows."""
+    trimmed = any(result.left_out for result in decision.criteria)
+    return "the rest of the population" if trimmed else "the population"
 
 
 def how_to_serve(decision: ComparisonDecision, limit: str | None, threshold: float | None) -> str:
@@ -157,7 +163,7 @@ def _retained(decision: ComparisonDecision) -> list[str]:
     more = max(decision.rows_needed - decision.n, 0.1 * decision.n, 10)
     return [
         *findings,
-        f"If the holdout's estimates are right, about {float(f'{more:.2g}'):,.0f} more rows "
+        f"If the holdout's estimates are right, about {about(more, 2)} more rows "
         "would probably settle it. Gating again spends alpha again.",
     ]
 

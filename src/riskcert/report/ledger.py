@@ -7,8 +7,8 @@ from typing import Any
 from riskcert.core.decision import ComparisonDecision
 from riskcert.core.text import printable
 from riskcert.core.verdict import Listing, Verdict
-from riskcert.report.comparison import released_update
-from riskcert.report.phrases import counted, describe
+from riskcert.report.comparison import claimed_population, released_update
+from riskcert.report.phrases import confidence, counted, describe
 
 NO_RESPONSE = (
     "No candidate was built in response to an earlier result on this holdout. The ledger does not "
@@ -36,8 +36,7 @@ def charge(receipt: Mapping[str, Any]) -> str:
         cost = f"this repeats {which}, at its level of {receipt['level']:g}, and costs nothing"
     else:
         cost = f"this is {which}, at a level of {receipt['level']:g}"
-    confidence = f"{100 * (1 - receipt['alpha']):.12g}% confidence"
-    return f"Ledger: {cost}. All attempts hold together with {confidence}."
+    return f"Ledger: {cost}. All attempts hold together with {confidence(receipt['alpha'])}."
 
 
 def outlook(account: Mapping[str, Any], rows_factor: float | None) -> str:
@@ -94,8 +93,7 @@ def without_bounds(decision: ComparisonDecision, serving: str) -> Verdict:
     if not decision.released:
         headline, findings = "RETAIN the incumbent", [f"No update is proved {demand}, {basis}."]
     else:
-        trimmed = any(each.left_out for each in decision.criteria)
-        where = "the rest of the population" if trimmed else "the population"
+        where = claimed_population(decision)
         headline = f"RELEASE {released_update(decision)}"
         findings = [f"On {where} it is proved {demand}, {basis}.", serving]
     return Verdict(headline, [*findings, *decision.notes], [], decision.assumptions)

@@ -9,7 +9,7 @@ from riskcert.core.decision import ComparisonDecision
 from riskcert.core.types import Floats, Ints
 from riskcert.core.verdict import Listing, Verdict
 from riskcert.report import comparison
-from riskcert.report.assumptions import TRIMMING, UNSEEN
+from riskcert.report.assumptions import INDEPENDENT_ROWS, TRIMMING, UNSEEN
 from riskcert.report.phrases import change_text, counted, movement
 
 Shares = Mapping[str, float]
@@ -39,9 +39,7 @@ def merge_names(merges: Sequence[Shares]) -> list[str]:
 
 def merge_assumptions(grouped: bool, own_search_data: bool, trim: bool) -> list[str]:
     return [
-        "Groups are independent draws from the population."
-        if grouped
-        else "Rows are independent draws from the population. If they are not, give `groups`.",
+        "Groups are independent draws from the population." if grouped else INDEPENDENT_ROWS,
         UNSEEN,
         "No model was trained on it either.",
         *["The search data share no row or group with the holdout."] * own_search_data,

@@ -1,11 +1,11 @@
 """For a report that others will sign: what was compared, and how it was proved."""
 
 from riskcert.core.decision import ComparisonDecision
-from riskcert.report.phrases import confidence, counted
+from riskcert.report.phrases import confidence, sample_size
 
 
 def facts(decision: ComparisonDecision) -> list[tuple[str, str]]:
-    rows = counted(decision.n) + f" in {counted(decision.units, 'group')}" * decision.grouped
+    rows = sample_size(decision.n, decision.units if decision.grouped else None)
     if decision.events is not None:
         rows += f", of which {decision.events:,} are positive ({decision.events / decision.n:.1%})"
     return [

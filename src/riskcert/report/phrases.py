@@ -50,6 +50,16 @@ def counted(count: int, noun: str = "row") -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def sample_size(rows: int, groups: int | None) -> str:
+    """The number of rows, and of the groups that they form if they do."""
+    return counted(rows) + ("" if groups is None else f" in {counted(groups, 'group')}")
+
+
+def about(count: float, digits: int = 3) -> str:
+    """A forecast's count, cut to the digits that mean something."""
+    return f"{float(f'{count:.{digits}g}'):,.0f}"
+
+
 def confidence(alpha: float) -> str:
     return f"{100 * (1 - alpha):.12g}% confidence"
 

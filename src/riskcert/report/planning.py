@@ -9,6 +9,7 @@ from riskcert.core.errors import InputError
 from riskcert.core.verdict import Listing, Verdict
 from riskcert.metrics.base import TRIM_REMEDY
 from riskcert.metrics.mean_loss import GUARD_REMEDY
+from riskcert.report.phrases import about
 
 WAYS = {
     "as_is": "as it is",
@@ -42,7 +43,7 @@ class PilotFacts(NamedTuple):
 
 def reason(error: InputError) -> str:
     """An error as one line, with the first of its remedies that is not another way to release."""
-    remedies = [each for each in error.remedies if each not in (TRIM_REMEDY, GUARD_REMEDY)]
+    remedies = error.without(TRIM_REMEDY, GUARD_REMEDY).remedies
     return " ".join([error.problem, *remedies[:1]])
 
 
@@ -126,4 +127,4 @@ def _listing(options: Mapping[str, Sizes], grouped: bool) -> Listing:
 
 
 def _size(rows: float) -> str:
-    return f"{float(f'{rows:.3g}'):,.0f}" if math.isfinite(rows) else "never"
+    return about(rows) if math.isfinite(rows) else "never"

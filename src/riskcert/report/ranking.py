@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from riskcert.core.verdict import Listing
-from riskcert.report.phrases import capitalized, confidence, counted, some
+from riskcert.report.phrases import capitalized, confidence, counted, sample_size, some
 
 _PAGE = 50  # Models in one table, which keeps a long ranking whole in Markdown.
 
@@ -21,7 +21,7 @@ def findings(
     models: int, proved: int, quantity: str, rows: int, groups: int | None, alpha: float
 ) -> list[str]:
     pairs = models * (models - 1) // 2
-    basis = counted(rows) + ("" if groups is None else f" in {counted(groups, 'group')}")
+    basis = sample_size(rows, groups)
     said = [
         f"{basis} prove the order of {proved:,} of the {counted(pairs, 'pair')}, by the "
         f"{quantity}. All of these claims and ranges hold together, with {confidence(alpha)}."

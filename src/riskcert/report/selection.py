@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from riskcert.core.decision import Labelling
 from riskcert.core.verdict import Listing
-from riskcert.report.phrases import counted
+from riskcert.report.phrases import about, counted
 
 _WAYS = {
     "select": "label the rows that select draws, in one round",
@@ -86,7 +86,7 @@ def labels_listing(labels: Mapping[str, float], way: str, pool: int, grouped: bo
     rows = [
         [
             name,
-            f"{float(f'{size:.3g}'):,.0f}" if math.isfinite(size) else "over the pool",
+            about(size) if math.isfinite(size) else "over the pool",
             _WAYS[name],
         ]
         for name, size in labels.items()

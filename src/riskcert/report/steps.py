@@ -7,6 +7,7 @@ from riskcert.core.criterion import CriterionResult
 from riskcert.core.decision import Decision
 from riskcert.core.types import Interval
 from riskcert.core.verdict import Listing, Verdict
+from riskcert.report.advice import AVERAGE_BY_GROUP
 from riskcert.report.phrases import bound_text, capitalized, confidence, movement, share_text
 
 TRAINING_UNSEEN = "Training did not depend on these rows."
@@ -19,7 +20,7 @@ PAPER_ASSUMPTIONS = (
 MOMENTS_DECLARED = "The declared moment bounds are true."
 
 AVERAGE_REMEDIES = (
-    "Set `average` to groups if each group matters equally, however many rows it has.",
+    AVERAGE_BY_GROUP,
     "Set `average` to rows if each row matters equally, and declare `max_group_size`.",
 )
 

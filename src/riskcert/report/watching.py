@@ -6,7 +6,8 @@ from typing import NamedTuple
 from riskcert.core.decision import ComparisonDecision
 from riskcert.core.verdict import Verdict
 from riskcert.report import comparison
-from riskcert.report.phrases import confidence, counted, describe, share_text, some
+from riskcert.report.advice import AVERAGE_BY_GROUP
+from riskcert.report.phrases import confidence, counted, describe, sample_size, share_text, some
 
 ARRIVAL = "Rows are in the order of arrival, and the population does not drift while watched."
 METHOD = (
@@ -14,8 +15,8 @@ METHOD = (
     "looks together."
 )
 AVERAGE_REMEDIES = (
-    "Set `average` to groups if each group matters equally, however many rows it has. The same "
-    "watch can then go on: in Python, call its method weigh_groups_equally.",
+    f"{AVERAGE_BY_GROUP} The same watch can then go on: in Python, call its method "
+    "weigh_groups_equally.",
     "If each row matters equally, start a new watch with `average` set to rows and a "
     "`max_group_size`.",
 )
@@ -89,8 +90,7 @@ def never_served(names: Sequence[str]) -> str:
 
 
 def _basis(decision: ComparisonDecision, burn_in: int) -> str:
-    rows = counted(decision.n - burn_in)
-    rows += f" in {counted(decision.units, 'group')}" * decision.grouped
+    rows = sample_size(decision.n - burn_in, decision.units if decision.grouped else None)
     rows += f" (after {burn_in:,} that set the guard)" * bool(burn_in)
     return f"with {confidence(decision.alpha)} over all looks, from {rows}"
 

@@ -201,9 +201,8 @@ def safe_stop(
         try:
             test = compare(rival, predictions, alpha / (patience + 1))
         except InputError as error:
-            remedies = tuple(remedy for remedy in error.remedies if remedy not in _NOT_OFFERED)
             problem = f"At checkpoint {name!r}: {error.problem}"
-            raise error.replace(problem=problem, remedies=remedies) from None
+            raise error.without(*_NOT_OFFERED).replace(problem=problem) from None
         latest = _Checkpoint(name, copy.deepcopy(predictions), place, test)
         tests.append(CheckpointTest(name, test.estimate, test.released))
         if test.released and against == "previous":

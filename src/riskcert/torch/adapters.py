@@ -11,7 +11,7 @@ from typing import Any
 from torch import nn
 
 from riskcert.core.errors import InputError
-from riskcert.torch.copies import forget_ties, private_copy, replace_module, untie
+from riskcert.torch.copies import GATE_IT, forget_ties, private_copy, replace_module, untie
 
 # These have no effect on a trained adapter in evaluation mode, or show in its tensors' names.
 _INERT = {
@@ -27,7 +27,6 @@ _CHECKED_WHEN_LOADED = _CHECKED | {"use_dora", "rank_pattern", "alpha_pattern"}
 _PLAIN_STARTS = re.compile("True|False|gaussian|orthogonal")
 _STARTS_THAT_CHANGE_THE_BASE = re.compile(r"pissa(_niter_\d+)?|olora")
 _LAYERS = ("Linear", "Embedding", "Conv1D", "Conv1d", "Conv2d", "Conv3d")
-_GATE_IT = "Compute each row's loss under both models, and compare them with riskcert.gate."
 
 
 def check_saved_settings(config: Mapping[str, Any], label: str) -> None:
@@ -39,7 +38,7 @@ def check_saved_settings(config: Mapping[str, Any], label: str) -> None:
         )
         raise InputError(
             f"The adapter of {label} has {setting}, so it is not a plain LoRA adapter.",
-            _GATE_IT if _unchecked(config, loaded=True) else load,
+            GATE_IT if _unchecked(config, loaded=True) else load,
         )
 
 
@@ -60,7 +59,7 @@ def with_adapter_folded_in(model: nn.Module, label: str) -> nn.Module:
             raise InputError(
                 f"The adapter of {label} has {setting}, so it cannot be merged as a change to the "
                 "base model's weights.",
-                _GATE_IT,
+                GATE_IT,
             )
     return _plain_copy(model, label, fold=True)
 
@@ -117,12 +116,12 @@ def _plain_copy(model: nn.Module, label: str, fold: bool) -> nn.Module:
                 raise InputError(
                     f"In {label}, the adapter of {name!r} is on a {type(layer).__name__}, which "
                     "cannot be merged.",
-                    _GATE_IT,
+                    GATE_IT,
                 )
             if fold and any(vars(wrapper)["lora_bias"].values()) and layer.bias is None:
                 raise InputError(
                     f"In {label}, the adapter gives {name!r} a new bias, so it cannot be merged.",
-                    _GATE_IT,
+                    GATE_IT,
                 )
             if not fold or wrapper.disable_adapters:
                 if wrapper.merged:

@@ -9,6 +9,8 @@ from torch import Tensor, nn
 
 from riskcert.core.errors import InputError
 
+GATE_IT = "Compute each row's loss under both models, and compare them with riskcert.gate."
+
 
 def private_copy(model: nn.Module) -> nn.Module:
     # Autograd's intermediate results, such as weight_norm keeps, refuse to be copied.
@@ -59,7 +61,7 @@ def untie(model: Any, layer: nn.Module, name: str) -> None:
         raise InputError(
             f"An adapter changes one use of a {name} that the model has in {len(users)} places, "
             "so it cannot be merged as a change to the model's weights.",
-            "Compute each row's loss under both models, and compare them with riskcert.gate.",
+            GATE_IT,
         )
     setattr(layer, name, copy.deepcopy(shared))
     forget_ties(model)

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from riskcert.core.criterion import CriterionResult
-from riskcert.core.decision import CandidateBounds, ComparisonDecision
+from riskcert.core.decision import UNDEFINED, ComparisonDecision
 from riskcert.core.errors import AssumptionError, InputError
 from riskcert.core.types import Floats, Ints
 from riskcert.gating.gate import gate
@@ -17,7 +17,6 @@ from riskcert.torch.capped_loss import TRIM_REMEDY, CappedLoss
 from riskcert.torch.evaluator import RowLosses
 
 _TRIAL_ROWS = 2000
-_UNDEFINED = CandidateBounds(estimate=math.nan, lower=-math.inf, upper=math.inf, proved=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +100,7 @@ class MergeGate:
         chosen = names.index(next(iter(gated.considered), names[0]))
         found = {field.name: getattr(gated, field.name) for field in fields(ComparisonDecision)}
         del found["assumptions"], found["seed"]
-        bounds = {name: gated.candidates.get(name, _UNDEFINED) for name in names}
+        bounds = {name: gated.candidates.get(name, UNDEFINED) for name in names}
 
         def renamed(result: CriterionResult) -> CriterionResult:
             by_slice = list(map(renamed, result.slices))

@@ -28,7 +28,7 @@ def watched_policy(columns: Columns, settings: Settings, reading: ClassReading) 
     try:
         policy = Policy.declared(columns, settings, reading, reading.width, watched=True)
     except InputError as error:
-        raise error.replace(remedies=tuple(r for r in error.remedies if r != TRIM_REMEDY)) from None
+        raise error.without(TRIM_REMEDY) from None
     of_ranks = [metric.title for metric in policy.metrics.values() if isinstance(metric, Auc)]
     if of_ranks and (columns.group or columns.weight):
         option = "`groups`" if columns.group else "`sample_weight`"

@@ -14,7 +14,7 @@ from riskcert.data import checks
 from riskcert.data.check_sums import CheckSums
 from riskcert.data.chunks import collected, joined, length, taken
 from riskcert.data.classes import ClassReading
-from riskcert.data.columns import Columns
+from riskcert.data.columns import Columns, distinct
 from riskcert.data.table import Chunk, Table
 from riskcert.gating.checking import check_sources
 from riskcert.gating.policy import Policy
@@ -150,7 +150,7 @@ class WatchState:
         if self.id_column is None:
             chunks = collected(table, request)
         else:
-            request = replace(request, labels=(*dict.fromkeys([*request.labels, self.id_column]),))
+            request = replace(request, labels=distinct(*request.labels, self.id_column))
             chunk = joined(collected(table, request))
             used = [name for name in [columns.target, *columns.models] if name is not None]
             used = [name for name in used if name in (*request.numbers, *request.labels)]

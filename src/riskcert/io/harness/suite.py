@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from riskcert.core.arguments import as_texts
 from riskcert.core.errors import AssumptionError, InputError
 from riskcert.data.arrays import ArrayTable
 from riskcert.data.columns import Columns
@@ -51,7 +52,7 @@ class Suite:
         **options: Any,
     ) -> "Suite":
         """The runs' items, under the arguments of `riskcert.evals`."""
-        metric, accept = options.pop("metric", None), _listed(options.pop("accept", None))
+        metric, accept = options.pop("metric", None), as_texts(options.pop("accept", None))
         settings = Settings(metric="score", **options)
         if metric is not None and not (isinstance(metric, str) and _METRIC.fullmatch(metric)):
             raise InputError(
@@ -63,10 +64,10 @@ class Suite:
         required = [Requirement.parse(text).metric for text in settings.require]
         passes = [m["k"] for m in map(_METRIC.fullmatch, [metric or "", *required]) if m and m["k"]]
         choice = LogOptions(
-            tasks=_listed(tasks),
-            scores=_listed(score),
+            tasks=as_texts(tasks),
+            scores=as_texts(score),
             mentioned=required,
-            filters=_listed(filter),
+            filters=as_texts(filter),
             missing=missing,
             metric=None if passes else metric,
             support=settings.support,
@@ -142,10 +143,6 @@ def run_names(addresses: Sequence[Address]) -> list[str]:
             return names
     counts = Counter(map(str, addresses))
     return [f"{a}#{at}" if counts[str(a)] > 1 else str(a) for at, a in enumerate(addresses)]
-
-
-def _listed(names: Names) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
 
 
 def _refuse_one_run_twice(runs: Mapping[str, Iterable[TaskLog]]) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from riskcert.core.arguments import number_in
 from riskcert.core.errors import InputError
 from riskcert.metrics.losses.base import Loss
 from riskcert.metrics.losses.items import ItemLoss, ItemScore
@@ -44,9 +45,5 @@ def as_loss(loss: str | Loss) -> Loss:
     name, colon, parameter = str(loss).strip().lower().replace("logistic", "log").partition(":")
     for pattern, make in _BY_NAME.items():
         if pattern.partition(":")[:2] == (name, colon):
-            try:
-                arguments = [float(parameter)] if colon else []
-            except ValueError:
-                raise InputError(f"{pattern} needs a number, not {parameter!r}.") from None
-            return make(*arguments)
+            return make(number_in(pattern, parameter)) if colon else make()
     raise InputError(f"Unknown loss {loss!r}. Choose from {', '.join(NAMES)}, or subclass Loss.")

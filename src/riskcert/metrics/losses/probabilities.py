@@ -6,10 +6,9 @@ import numpy as np
 
 from riskcert.core.errors import InputError
 from riskcert.core.types import Floats, Interval, round_up
+from riskcert.data.needs import UNIT
 from riskcert.metrics.losses.base import Loss, Targets
 from riskcert.metrics.losses.margins import Logistic, ScoreZeroOne, Softmax
-
-UNIT = Interval(0.0, 1.0)
 
 
 class Log(Loss):

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, PercentFormatter, StrMethodFormatter
 
 from riskcert.core.types import Floats
+from riskcert.report.phrases import about
 from riskcert.report.plots.style import BETTER, INK, NEUTRAL, new_figure, tidy
 
 
@@ -26,7 +27,7 @@ def draw_power(curves: Sequence[PowerCurve], power: float) -> Figure:
     left, right = curves[0].rows[[0, -1]]
     for place, (curve, colour) in enumerate(zip(curves, (INK, NEUTRAL, BETTER), strict=False)):
         found = math.isfinite(curve.needed)
-        size = f"{float(f'{curve.needed:.3g}'):,.0f} rows" if found else "no size will do"
+        size = f"{about(curve.needed)} rows" if found else "no size will do"
         axes.plot(curve.rows, curve.power, color=colour, lw=2, label=f"{curve.name}: {size}")
         if found:
             axes.plot(curve.needed, power, "o", color=colour, mec="white", ms=8)
