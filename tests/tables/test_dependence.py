@@ -85,3 +85,13 @@ def test_a_large_text_file_is_parsed_again_only_for_ids_that_repeat(monkeypatch)
     frame = FRAME.select("id", "p", pair_id=ROW % 1200)
     table = open_table([folder(frame[:1200], frame[1200:])], ["p"])
     assert table.cluster_columns() == asked == ["pair_id"]
+
+
+@pytest.mark.parametrize("long", [False, True])
+@pytest.mark.parametrize(("rows", "found"), [(2400, ["epoch", "question"]), (2399, [])])
+def test_the_parts_of_an_id_can_group_the_rows_if_they_repeat_equally(long, rows, found):
+    frame = pl.DataFrame({"question": ROW // 8, "epoch": ROW % 8, "a": FRAME["p"], "b": 0.5})[:rows]
+    layout = {"model": "variable", "value": "value"} if long else {}
+    (frame.unpivot(index=["question", "epoch"]) if long else frame).write_csv("f.csv")
+    table = open_table(["f.csv"], ["a", "b"], id_column="epoch+question", **layout)
+    assert table.cluster_columns() == found

@@ -69,6 +69,8 @@ def cluster_samples(source: Source, used: Collection[str]) -> dict[str, pl.DataF
     """For each unused column of ids or dates whose values repeat, some rows' places and values.
 
     Dates are also given by periods, under names such as `time:1d`, even if they are in use.
+    A part of a composite key is an id if its values repeat equally often, as a question does over
+    epochs. The tasks of a suite seldom do.
     """
     names = list(source.plain_columns(in_lists=False))
     texts = [name for name in names if is_text(source.header[name]) and not is_id(name)]
@@ -80,6 +82,9 @@ def cluster_samples(source: Source, used: Collection[str]) -> dict[str, pl.DataF
         if seen is None or not _FEW_VALUES <= len(seen) == seen.n_unique():
             periods = [""] * (name not in used) + _PERIODS * (name in dates)
             samples |= _samples(source, name, periods)
+    for name in sorted({*source.names} - {*used, *dates, *filter(is_id, names)}):
+        parts = _samples(source, name, [""]).items()
+        samples |= {k: rows for k, rows in parts if rows["value"].unique_counts().n_unique() == 1}
     return samples
 
 
