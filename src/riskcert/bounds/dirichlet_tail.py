@@ -85,7 +85,8 @@ class Exceedance:
 
         y: Floats = step * np.arange(nodes + 1, dtype=float)
         z = a + 1j * y
-        blocks = np.array_split(y, 1 + y.size * tilted.size // _BLOCK)
+        count = 1 + y.size * tilted.size // _BLOCK
+        blocks = np.array_split(y, count) if count > 1 else [y]
         log_terms = np.concatenate([_log_factors(block, tilted, self.counts) for block in blocks])
         log_ceiling = log_terms.real + error
         if self.bulk:

@@ -158,8 +158,7 @@ class PairedRatios:
 
         With `growth`, they are a forecast of the outermost, for a sample that many times as large.
         """
-        units = self.sample.units_in(self.base[:, self.sample.cells].sum(axis=0) > 0)
-        root = math.sqrt(units * (growth or 1) + 1)
+        root = math.sqrt(self._units_with_a_base * (growth or 1) + 1)
         # A multiplier that is poorly known does harm, so it stays 1 without many plain rows.
         varies = isinstance(self.sample, CountedCells) and root**2 > _FEWEST_TO_MULTIPLY
         middle = math.ceil(math.log(_MOST_MULTIPLIER) * root / _MULTIPLIER_SPACING) * varies
@@ -197,6 +196,10 @@ class PairedRatios:
         while step > 0 and growth is None and not self._surplus(values(step), level) >= 0:
             step, stride = step - stride, 2 * stride
         return max(step, 0)
+
+    @cached_property
+    def _units_with_a_base(self) -> int:
+        return self.sample.units_in(self.base[:, self.sample.cells].sum(axis=0) > 0)
 
     @property
     def _mean_base(self) -> float:

@@ -21,6 +21,7 @@ LARGEST = 1e150  # Squares must not overflow.
 _DOT_BLOCK = 1 << 13
 _POWERS = np.arange(ORDER + 1)
 _BINOMIALS = np.array([[math.comb(k, j) for j in _POWERS] for k in _POWERS], dtype=float)
+_GAPS = np.abs(_POWERS[:, None] - _POWERS)
 _NONE = np.empty(0)
 
 
@@ -57,11 +58,11 @@ class Bulk:
         share = other.count / (self.count + other.count)
         centre = self.centre + share * (other.centre - self.centre)
         both = Bulk(min(self.low, other.low), max(self.high, other.high), centre, _NONE)
-        return replace(both, sums=self._sums_about(both) + other._sums_about(both))
+        return Bulk(both.low, both.high, centre, self._sums_about(both) + other._sums_about(both))
 
     def _sums_about(self, frame: "Bulk") -> Floats:
         shift = (self.centre - frame.centre) / frame.radius
-        expansion = _BINOMIALS * shift ** np.abs(_POWERS[:, None] - _POWERS)
+        expansion = _BINOMIALS * (shift**_POWERS).take(_GAPS)
         return expansion @ (self.sums * (self.radius / frame.radius) ** _POWERS)
 
 
@@ -181,7 +182,7 @@ def _summarize(x: Floats, crowd: float) -> Summary:
             break
         if inner is x and (counted := _few_values(x, low, high)):
             return Summary(*counted, None, crowd)
-        centre = min(max(float(inner.mean()), low), high)
+        centre = min(max(float(inner.sum()) / inner.size, low), high)
         scaled = inner - centre
         scaled *= 1 / max(high - centre, centre - low)
         squares = dot(scaled, scaled)
@@ -194,7 +195,10 @@ def _summarize(x: Floats, crowd: float) -> Summary:
         far = np.abs(scaled, out=scaled) > 0.7 * math.sqrt(squares / crowd)
         outer.append(inner[far])
         inner = inner[~far]
-    values, counts = np.unique(np.concatenate([*outer, inner]), return_counts=True)
+    values = np.concatenate([*outer, inner])
+    counts = np.ones(values.size, np.intp)
+    if not (values[1:] > values[:-1]).all():
+        values, counts = np.unique(values, return_counts=True)
     if not (np.abs(values) < LARGEST).all():
         raise InputError(f"A value is NaN or beyond {LARGEST:g}. Rescale it, or check the loss.")
     return Summary(values, counts.astype(float), bulk, crowd)

@@ -6,6 +6,7 @@ two of them differ only in case.
 
 import unicodedata
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,11 @@ _MISSING = {"None", "nan", "NaN", "<NA>", "NaT"}
 
 def canonical(label: object) -> str:
     """A class label as it is shown and stored: True, 1, 1.0 and "1" are all "1"."""
-    text = str(label).strip()
+    return _canonical(str(label).strip())
+
+
+@lru_cache(maxsize=4096)
+def _canonical(text: str) -> str:
     try:
         number = _number(_TRUTH.get(text.lower(), text))
     except ValueError:

@@ -39,6 +39,10 @@ class Units:
         """How many of the scope's rows each group has."""
         return None if self.codes is None else np.bincount(self.codes)
 
+    def count(self, chunk_rows: int) -> int:
+        """How many rows the scope has, in a chunk of that many."""
+        return chunk_rows if isinstance(self.rows, slice) else self.rows.size
+
     def values(self, by_row: Floats) -> Floats:
         """Each unit's value, from a value for every row of the chunk."""
         chosen = by_row[self.rows]

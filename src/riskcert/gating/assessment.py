@@ -58,6 +58,12 @@ class Assessment:
         """The guard's limit for each candidate; empty without a guard."""
         return dict(enumerate(self.guard.limits.tolist())) if self.guard else {}
 
+    @property
+    def untied(self) -> frozenset[int]:
+        """The candidates that gain nothing from a closed guard, since no rows tie at the limit."""
+        ties = self.guard.ties.tolist() if self.guard and self.levels.two_guards else []
+        return frozenset(index for index, count in enumerate(ties) if count <= 1)
+
     def choices(self, updates: Iterable[Update]) -> Iterator[Choice]:
         """Each update with each form of the guard that is worth testing."""
         for update in updates:

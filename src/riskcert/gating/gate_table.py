@@ -125,6 +125,7 @@ def measure(
         by_slice=by_slice,
         limits=assessment.limits,
         fixed=bool(assessment.policy.fixed_limits),
+        untied=assessment.untied,
     )
     assessment.record(table.fold(summarize.request(), summarize, operator.add))
 

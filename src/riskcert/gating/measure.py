@@ -75,8 +75,8 @@ def _added(first: Mapping[Any, Any], second: Mapping[Any, Any]) -> dict[Any, Any
 class Measure:
     """Summarizes a chunk: `overall`, `by_slice`, or both.
 
-    `limits` and `fixed` are as for `Predictions`. Slices are measured under their own criteria,
-    and under the main metric.
+    `limits`, `fixed` and `untied` are as for `Predictions`. Slices are measured under their own
+    criteria, and under the main metric.
     """
 
     policy: Policy
@@ -85,6 +85,7 @@ class Measure:
     by_slice: bool = False
     limits: Mapping[int, float] = field(default_factory=dict)
     fixed: bool = False
+    untied: frozenset[int] = frozenset()
 
     @cached_property
     def reader(self) -> RowReader:
@@ -96,7 +97,7 @@ class Measure:
 
     def __call__(self, chunk: Chunk) -> Measured:
         rows = self.reader.rows(chunk)
-        return self.of(Predictions(rows, self.policy.setup, self.limits, self.fixed))
+        return self.of(Predictions(rows, self.policy.setup, self.limits, self.fixed, self.untied))
 
     def of(self, predictions: Predictions) -> Measured:
         policy, rows = self.policy, predictions.rows
@@ -110,7 +111,8 @@ class Measure:
             for index, (criterion, own) in enumerate(zip(policy.criteria, wanted, strict=True)):
                 parts = self.summarize(predictions, update, criterion, own) if own else []
                 summaries |= {(u.scope, update, index): s for u, s in zip(own, parts, strict=True)}
-        counts = {units.scope: len(rows.y[units.rows]) for units in scopes}
+            predictions.finish_update()
+        counts = {units.scope: units.count(len(rows.y)) for units in scopes}
         return Measured(
             counts,
             {u.scope: counts[u.scope] if u.sizes is None else u.sizes.size for u in scopes},

@@ -249,16 +249,16 @@ class MeanMetric(Metric):
         change, excess = self.row_terms(predictions, weights, criterion)
         before, sizes = self.sum_terms(predictions)
         at_limits = predictions.at_limits(weights)
-        guards = 0 if predictions.fixed or self.setup.guard is None else len(weights)
+        guards = len(weights) * predictions.may_close(weights)
+        needs_risk = self.curve is not None or (predictions.fixed and criterion.factor != 1)
 
         def baseline(units: Units) -> tuple[Units, MeanSummary]:
             if self.of_some_rows and rows.groups is None:
                 units = units.where(self.counted(rows))
-            risks, counted = units.values(before), len(before[units.rows])
+            risks, counted = units.values(before), units.count(len(before))
             denominators = None
             if self.is_ratio:
                 denominators = units.values(np.ones(len(before)) if sizes is None else sizes)
-            needs_risk = self.curve is not None or predictions.fixed
             poolable = units.codes is not None and not (units.pooled or self.of_whole_groups)
             pooled = [before[units.rows].sum(), 0.0, counted] if poolable else []
             if pooled and sizes is not None:
@@ -273,7 +273,7 @@ class MeanMetric(Metric):
 
         summaries = []
         for scope in scopes:
-            units, summary = predictions.shared((self, scope), partial(baseline, scope))
+            units, summary = predictions.shared((self, scope, needs_risk), partial(baseline, scope))
             sample = partial(
                 GuardedSample.of, units, at_limits=at_limits, guards=guards, finest=finest
             )

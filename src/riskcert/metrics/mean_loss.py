@@ -1,7 +1,7 @@
 """The mean of a `Loss`, with the ranges that the user declared for it and with the guard."""
 
 import math
-from functools import partial
+from functools import lru_cache, partial
 from typing import ClassVar, Self
 
 import numpy as np
@@ -115,10 +115,13 @@ class MeanLoss(MeanMetric):
         return min(self.value_range.width, self.setup.max_change)
 
     def change_range(self, update: Mixture) -> Interval:
+        return self._change_range(tuple(update.weights.values()), tuple(update.limits.values()))
+
+    @lru_cache(maxsize=1024)  # noqa: B019  Each chunk asks again, and a metric holds no rows.
+    def _change_range(self, shares: tuple[float, ...], guards: tuple[float, ...]) -> Interval:
         loss, setup, most = self.loss, self.setup, self._most_change
-        weights = np.array(list(update.weights.values()))
-        limits = self._guard_scale * ceiling(np.array(list(update.limits.values())))
-        guarded = bool(update.limits and self._guard_scale)
+        weights, limits = np.array(shares), self._guard_scale * ceiling(np.array(guards))
+        guarded = bool(guards and self._guard_scale)
         if guarded and setup.guards_weights:
             harm = float(weights @ limits if loss.convex else limits.max())
             return Interval(-loss.gain_factor * float(limits.max()), harm)

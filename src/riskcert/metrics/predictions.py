@@ -79,11 +79,19 @@ class Predictions:
     fixed
         Whether those limits come from other rows, so that one of these may lie beyond them. Such
         a row keeps the incumbent's prediction.
+    untied
+        The candidates whose limit is known to be reached by only one row.
     """
 
     def __init__(
-        self, rows: Rows, setup: Setup, limits: Weights | None = None, fixed: bool = False
+        self,
+        rows: Rows,
+        setup: Setup,
+        limits: Weights | None = None,
+        fixed: bool = False,
+        untied: frozenset[int] = frozenset(),
     ) -> None:
+        self.untied = untied
         self.rows, self.setup, self.limits, self.fixed = rows, setup, limits or {}, fixed
         self.extremes: dict[int, tuple[float, int]] = {}
         self._shared: dict[Hashable, Any] = {}
@@ -102,6 +110,11 @@ class Predictions:
                 del self._recent[next(iter(self._recent))]
             self._recent[key] = make()
         return self._recent[key]
+
+    def finish_update(self) -> None:
+        """Free what no other update will use, since fresh memory is slower than reused memory."""
+        if "blend" not in self.setup.features:
+            self._recent.clear()
 
     @cached_property
     def incumbent(self) -> Prediction:
@@ -163,6 +176,10 @@ class Predictions:
         if self.setup.guard is None:
             return {}
         return {i: self.limits[i] if self.limits else self.extreme(i)[0] for i in weights}
+
+    def may_close(self, weights: Weights) -> bool:
+        """Whether the update may be tested under a closed guard whose limits these rows set."""
+        return not (self.setup.guard is None or self.fixed or self.untied.issuperset(weights))
 
     def at_limits(self, weights: Weights) -> dict[tuple[float, ...], Bools]:
         """The rows that may turn out to lie at a limit of the update's open guard.

@@ -29,8 +29,10 @@ class _Ordered(NamedTuple):
     @classmethod
     def of(cls, queries: Ints, scores: Floats, relevance: Floats) -> "_Ordered":
         order = np.argsort(-scores)
-        order = order[np.argsort(queries[order], kind="stable")]
-        query, score, sizes = queries[order], scores[order], np.bincount(queries)
+        sizes = np.bincount(queries)
+        small = queries.astype(np.min_scalar_type(sizes.size))  # Short keys sort in linear time.
+        order = order[np.argsort(small[order], kind="stable")]
+        query, score = queries[order], scores[order]
         place = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[query]
         starts = (place == 0) | (score != np.roll(score, 1))
         return cls(query, place, np.cumsum(starts) - 1, relevance[order])
