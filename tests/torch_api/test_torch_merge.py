@@ -186,7 +186,7 @@ def test_named_losses_agree_with_the_gate(loss, outputs, squashed):
     tune, y = jittered(base, 1, size=1), Y % max(outputs, 2)
     found = certify_merge(base, tune, (X, y), loss, weights=[1])
     before, after = (squash(m[0](X)).squeeze(1).detach().double().numpy() for m in (base, tune))
-    gated = rc.gate(y.numpy(), before, after, loss)
+    gated = rc.gate(y.numpy(), before, after, loss, accept="no-skill")  # The base is untrained.
     assert found.estimate == pytest.approx(gated.estimate, abs=1e-6)
     assert found.incumbent_risk == pytest.approx(gated.incumbent_risk, abs=1e-6)
     assert found.upper >= gated.upper - 1e-6
