@@ -184,6 +184,9 @@ def run(data: Path | None, quick: bool) -> None:
         write(path := folder / "large.csv", people, rows // 10)
         gate = ["gate", path, *MODELS, *GATES["brier"]]
         compare(path, f"{rows // 10:,} rows of CSV", {"gate, brier": (gate, "≤ 2.5×")}, 3)
+        pl.scan_csv(path).rename({"row": "id"}).sink_csv(path := folder / "ids.csv")
+        title, gate = f"{rows // 10:,} rows of CSV with an unused id", ["gate", path, *gate[2:]]
+        compare(path, title, {"gate, brier": (gate, "≤ 2.5×")}, 3)
         write(path := folder / "large.parquet", people, rows)
         out_of_core(path, rows, 1 if quick else 2)
         on_dask(path, rows)

@@ -53,7 +53,7 @@ class SourcePiece:
     kept: Piece
     place: str
     position: str
-    start: int
+    start: int = 0
     text: Piece | None = None
     parsed: frozenset[str] = frozenset()
 

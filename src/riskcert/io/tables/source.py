@@ -1,8 +1,8 @@
 """One source: a file, or the files of a folder or glob one after another."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ import polars as pl
 from riskcert.core.errors import InputError
 from riskcert.data.parallel import ordered_map
 from riskcert.io.tables import notation
-from riskcert.io.tables.base import PLACE, File, Piece, Progress, counter
+from riskcert.io.tables.base import PLACE, File, Held, Piece, Progress, counter
 from riskcert.io.tables.blocks import STANDARD_INPUT, TextFile
 from riskcert.io.tables.delimited import open_delimited
 from riskcert.io.tables.jsonlines import open_json
@@ -46,12 +46,12 @@ class Places:
 
 
 class _Loaded(NamedTuple):
-    """Where a piece's rows are `kept`, and what its cells of text show."""
+    """A piece that is ready to be read, and what its cells of text showed."""
 
-    kept: Piece
+    piece: SourcePiece
     rows: int
     surveys: Mapping[str, Survey] = {}
-    schema: Mapping[str, pl.DataType] = {}
+    integers: Collection[str] = ()
     samples: Mapping[str, pl.Series] = {}
 
 
@@ -186,30 +186,32 @@ class Source:
         keys, place = list(types), self.places.key
 
         def visit(piece: Piece) -> _Loaded:
+            own = SourcePiece(piece, place, self.position)
             if not (self.small or self.is_text):
-                return _Loaded(piece, stated_rows(piece) or len(piece.read([place])))
+                return _Loaded(own, stated_rows(piece) or len(piece.read([place])))
             frame = piece.read([*keys, place, *samplers])
             if not self.is_text:
-                return _Loaded(store.put(frame), len(frame))
-            surveys, kept = {}, {place: frame[place]}
+                return _Loaded(replace(own, kept=store.put(frame)), len(frame))
+            surveys, cells = {}, {place: frame[place]}
             for key in keys:
-                surveys[key], cells = notation.survey(frame[key], frame[place])
-                kept[key] = frame[key] if self.small and cells.dtype.is_float() else cells
+                surveys[key], cells[key] = notation.survey(frame[key], frame[place])
             if len(keys) > 1 and all("text" in found for found in surveys.values()):
                 self._refuse_header(frame, keys)
-            schema = {key: kept[key].dtype for key in keys}
+            kept = narrowed(pl.DataFrame(cells))
+            if floats := [key for key in keys if kept[key].dtype.is_float()]:
+                text = Held(kept.with_columns(frame[floats])) if self.small else piece
+                own = replace(own, text=text, parsed=frozenset(floats))
             samples = {key: sampler(frame[key]) for key, sampler in samplers.items()}
-            stored = store.put(narrowed(pl.DataFrame(kept)))
-            return _Loaded(stored, len(frame), surveys, schema, samples)
+            integers = {key for key in keys if kept[key].dtype.is_integer()}
+            own = replace(own, kept=store.put(kept))
+            return _Loaded(own, len(frame), surveys, integers, samples)
 
         advance = counter(progress, f"Opening {self}", self.rows)
         self.pieces, rows, parts = [], 0, []
-        for piece, part in zip(pieces, ordered_map(visit, pieces), strict=True):
+        for part in ordered_map(visit, pieces):
             advance(part.rows)
             if part.rows:
-                floats = frozenset(key for key, dtype in part.schema.items() if dtype.is_float())
-                text = piece if floats else None
-                self.pieces.append(SourcePiece(part.kept, place, self.position, rows, text, floats))
+                self.pieces.append(replace(part.piece, start=rows))
                 rows += part.rows
                 parts.append(part)
         # The samplers were sized by the number of lines, which may be more than that of rows.
@@ -221,7 +223,7 @@ class Source:
         self.types, self.rows, self._surveys = types, rows, {}
         for key in keys if self.is_text else []:
             self._surveys[key] = notation.combined(part.surveys[key] for part in parts)
-            if all(part.schema[key] == pl.Int64 for part in parts):
+            if all(key in part.integers for part in parts):
                 self.types[key] = [pl.Int64()]
         self._forms = notation.numeric_forms(self._surveys.values())
 
