@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.stats import beta, binom
+from scipy.stats import beta, binom, binomtest
 
 import riskcert as rc
 from riskcert.bounds import proxy, two_means
@@ -11,6 +11,8 @@ from riskcert.core.types import Interval
 from riskcert.gating.selection import draw, sample
 from riskcert.gating.selection.reading import PRIORITY
 from riskcert.gating.selection.sampling import Sampling
+from riskcert.gating.selection.terms import Combination, terms_of
+from riskcert.metrics.setup import Mixture
 
 SIZE = 1500
 _rng = np.random.default_rng(0)
@@ -55,9 +57,12 @@ def test_no_value_is_lost_with_the_rows_that_cannot_be_drawn(options, monkeypatc
     assert figures(selection.gate(Y[selection.rows])) == pytest.approx(figures(whole))
 
 
-@pytest.mark.parametrize("options", [*POLICIES, {"metric": "mae", "blend": True}], ids=name)
-def test_no_value_over_its_chance_exceeds_the_limit(options, monkeypatch):
-    """A bound would raise its limit to fit such a value, and so hide the fault."""
+@pytest.fixture
+def reached(monkeypatch):
+    """Checks each bound's values against its limit, and lists how much of it they reach.
+
+    The bound itself would raise its limit to fit them, and so hide a fault.
+    """
     reached, upper = [], sample.LabelledSample._upper
 
     def checked(own, combinations, level):
@@ -68,9 +73,50 @@ def test_no_value_over_its_chance_exceeds_the_limit(options, monkeypatch):
         return upper(own, combinations, level)
 
     monkeypatch.setattr(sample.LabelledSample, "_upper", checked)
+    return reached
+
+
+@pytest.mark.parametrize("options", [*POLICIES, {"metric": "mae", "blend": True}], ids=name)
+def test_no_value_over_its_chance_exceeds_the_limit(options, reached):
     selection = rc.select(OLD, {"a": NEW, "b": OTHER}, budget=300, rng=0, **options | ANY)
     selection.gate(Y[selection.rows])
     assert max(reached) > 0.2
+
+
+def test_a_slice_may_hold_only_the_worst_row_of_each_group(reached):
+    first = np.arange(SIZE) % 10 == 0
+    columns = {"groups": np.arange(SIZE) // 10, "slices": first, "average": "groups"}
+    selection = rc.select(Y, Y ^ first, "accuracy", budget=20, rng=0, **columns | ANY)
+    selection.gate(Y[selection.rows])
+    assert max(reached) > 0.2
+
+
+@pytest.mark.parametrize("metric", ["precision", "f1", "f2"])
+@pytest.mark.parametrize("ratio", [-0.7, 0.0, 0.4, 1.0, 1.6])
+def test_a_demand_may_ask_for_a_share_outside_0_and_1(metric, ratio):
+    terms, change = terms_of(rc.as_metric(metric), ""), Combination(1.0, ratio)
+    by_label = np.tensordot(change[:2], np.diff(terms._cells), 1)
+    assert np.abs(by_label).max() <= terms.most(change, Mixture({0: 1.0})) + 1e-12
+
+
+def test_a_precision_is_tested_across_the_incumbents_exact_interval(monkeypatch):
+    """Every row that can be drawn is, so the interval is about Clopper and Pearson's."""
+    tests, upper = [], sample.LabelledSample._upper
+
+    def recorded(own, combinations, level):
+        if len(combinations) == 2 and combinations[0].denominator:
+            tests.append([*(each.denominator_change - 0.01 for each in combinations), level])
+        return upper(own, combinations, level)
+
+    monkeypatch.setattr(draw, "SET_ASIDE", 0.0)
+    monkeypatch.setattr(sample.LabelledSample, "_upper", recorded)
+    selection = rc.select(OLD, Y, "precision", margin=0.01, budget=SIZE, rng=0, **ANY)
+    assert selection.gate(Y[selection.rows]).released
+    starts, ends, levels = np.transpose(tests)
+    interval = binomtest(Y[OLD > 0.5].sum(), (OLD > 0.5).sum()).proportion_ci(0.95 + max(levels))
+    assert interval.low - 1e-5 <= ends[-1] <= interval.low
+    assert interval.high <= starts[0] <= interval.high + 0.01
+    assert starts[1:] == pytest.approx(ends[:-1])
 
 
 @pytest.mark.parametrize("metric", ["accuracy", "recall"])
