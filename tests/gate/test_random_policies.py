@@ -17,6 +17,7 @@ from riskcert.data import arrays
 from riskcert.data.checks import CHECKS
 from riskcert.gating import gate_table
 from riskcert.gating.conclusion import concluded
+from riskcert.gating.decision_parts import release_of
 
 SEEDS = int(os.environ.get("RISKCERT_POLICIES", "50"))
 GROUPS, LARGEST = 3000, 3
@@ -193,7 +194,7 @@ def test_a_random_policy_says_only_what_is_true(seed, monkeypatch):
         return
     assessment, choice = seen[0]
     assert "nan" not in str(decision).split()
-    release = rc.gating.conclusion.release_of(assessment.policy, assessment.mixture(choice))
+    release = release_of(assessment.policy, assessment.mixture(choice))
     weights = population.columns.get("sample_weight")
     served, fell_back = release.serve(population.old, population.new, weights)
     check_ranges(population, assessment, choice, served)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from riskcert.cli import options as o
 from riskcert.cli.console import COMMAND_LINE, Retained, show, verdict_of
-from riskcert.cli.holdout import HoldoutOptions
+from riskcert.cli.holdout import HoldoutOptions, input_paths
 from riskcert.cli.select import Missing, SelectionFile, gate_selection
 from riskcert.core.errors import InputError
 from riskcert.data.table import Table
@@ -78,12 +78,10 @@ def gate(
 
     Exits 0 for a release, 1 for a retain, and 2 if anything went wrong.
     """
-    from riskcert.io.tables.paths import list_files
-
     ledger = ledger_of(ledger_file, blind, holdout, unrelated)
+    outputs = [report, markdown, out, ledger_file]
     if selection is not None:
-        inputs = [path for file in files for path in list_files(file).paths]
-        o.check_outputs([report, markdown, out, ledger_file], [*inputs, selection])
+        o.check_outputs(outputs, [*input_paths(files), selection])
         drawn, given = gate_selection(files, selection, options, missing, ledger, holdout)
         write_outputs(
             drawn, given.source, given.origin(), report=report, markdown=markdown, out=out
@@ -95,14 +93,13 @@ def gate(
     given = HoldoutOptions(files, options)
     columns, settings, id_column = given.columns, given.settings, given.id_column
     settings.check(columns)
-    outputs = [report, markdown, out, ledger_file]
     if ledger:
         settings = ledger.checked(columns, settings, id_column, holdout)
 
     with ExitStack() as stack:
         # Which passes run depends on the evidence, so a blind gate reports no progress.
         shown = None if blind else stack.enter_context(progress())
-        o.check_outputs(outputs, [path for file in files for path in list_files(file).paths])
+        o.check_outputs(outputs, input_paths(files))
         read = partial(given.open, shown)
         table = ledger.shielded(read) if ledger else read()
         rows: Table = table

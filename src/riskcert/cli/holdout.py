@@ -171,6 +171,13 @@ class HoldoutOptions:
         return rest | given
 
 
+def input_paths(files: Sequence[str]) -> list[Path]:
+    """Every file that the arguments name, which no output may replace."""
+    from riskcert.io.tables.paths import list_files
+
+    return [path for file in files for path in list_files(file).paths]
+
+
 def source_name(arguments: Sequence[str]) -> str:
     """The files or runs as a report names them, without their folders."""
     return ", ".join(Path(argument).name for argument in arguments)

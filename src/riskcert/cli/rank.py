@@ -10,7 +10,7 @@ from riskcert.cli import gate as g
 from riskcert.cli import options as o
 from riskcert.cli.console import show, verdict_of
 from riskcert.cli.evals import LOGS, files_of, named_runs
-from riskcert.cli.holdout import HoldoutOptions, source_name
+from riskcert.cli.holdout import HoldoutOptions, input_paths, source_name
 from riskcert.core.errors import AssumptionError, InputError
 from riskcert.data.labels import few
 from riskcert.report.html import write_page
@@ -99,13 +99,12 @@ def _of_tables(
 ) -> "Ranking":
     from riskcert.gating.rank import check_rankable, rank_table
     from riskcert.io.progress import progress
-    from riskcert.io.tables.paths import list_files
 
     if given := _given(options, LOGS):
         raise InputError(
             f"`{given[0]}` is for a harness's logs, which take no options for columns."
         )
-    o.check_outputs(outputs, [path for file in files for path in list_files(file).paths])
+    o.check_outputs(outputs, input_paths(files))
     models = list(dict.fromkeys(options["candidates"] or _all_models(files, options)))
     check_rankable(len(models), options)
     holdout = HoldoutOptions(files, options | {"incumbent": models[0], "candidates": models})

@@ -122,8 +122,7 @@ def predictions_of(
         if policy.settings.classes is None and classes is not None:
             _refuse_unordered_pairs(models, pairs, classes)
         found = [each[:, 1] if pair else each for each, pair in zip(found, pairs, strict=True)]
-    decides = any(metric.needs.labels != "never" for metric in policy.metrics.values())
-    if decides and classes is not None and methods != ("predict",):
+    if policy.judges_classes and classes is not None and methods != ("predict",):
         for (name, model), values in zip(models.items(), found, strict=True):
             _refuse_own_threshold(model, X, name, values, classes)
     return found, classes

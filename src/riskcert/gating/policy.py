@@ -110,6 +110,11 @@ class Policy:
         return self.metrics[self.criteria[0].metric]
 
     @property
+    def judges_classes(self) -> bool:
+        """Whether any metric is about the predicted class, and not only about scores."""
+        return any(metric.needs.labels != "never" for metric in self.metrics.values())
+
+    @property
     def has_two_classes(self) -> bool:
         return len(self.setup.reading.classes or ()) == 2
 

@@ -13,7 +13,9 @@ from riskcert.data.checks import check_dependence, check_same_model
 from riskcert.data.columns import Columns
 from riskcert.data.table import Table
 from riskcert.gating.checking import CheckedTable
-from riskcert.gating.conclusion import assumptions_of
+from riskcert.gating.decision_parts import (
+    assumptions_of,
+)
 from riskcert.gating.holdout import named, question
 from riskcert.gating.pairs import Pairs
 from riskcert.gating.policy import Policy

@@ -14,10 +14,14 @@ from riskcert.core.criterion import CriterionResult
 from riskcert.core.types import Floats
 from riskcert.data.table import Chunk, Table
 from riskcert.gating.accounts import Attempt, Receipt
-from riskcert.gating.conclusion import assumptions_of, concluded, demand_of, release_of
+from riskcert.gating.conclusion import concluded
 from riskcert.gating.decision import GateDecision
+from riskcert.gating.decision_parts import (
+    criterion_fields,
+    decision_fields,
+    release_of,
+)
 from riskcert.gating.gate_table import first_pass, gate_table, measure
-from riskcert.gating.models import output_methods
 from riskcert.gating.policy import Policy
 from riskcert.gating.release import Guard
 from riskcert.gating.selection.reading import DrawnTable
@@ -92,12 +96,8 @@ def from_entry(policy: Policy, receipt: Receipt, rows: int, units: int) -> GateD
     unknown = dict.fromkeys(("incumbent", "candidate", "change", "lower", "upper"), math.nan)
     criteria = tuple(
         CriterionResult(
-            metric=criterion.metric,
+            **criterion_fields(policy, criterion),
             title=quantity(metric := policy.metrics[criterion.metric]),
-            higher_is_better=metric.higher_is_better,
-            demand=demand_of(policy, criterion),
-            is_requirement=bool(criterion.text),
-            is_relative=criterion.factor != 1,
             met=bool(weights),
             n=rows,
             # After a blind release, the total that is left is the level of its own bound.
@@ -119,13 +119,8 @@ def from_entry(policy: Policy, receipt: Receipt, rows: int, units: int) -> GateD
         margin=0.0 - policy.criteria[0].allowed_change(math.nan),
         n=rows,
         units=0 if policy.columns.group else rows,
-        grouped=policy.columns.group is not None,
         criteria=criteria,
-        assumptions=assumptions_of(policy),
-        release=release_of(policy, update if weights else None),
-        methods=output_methods(policy),
+        **decision_fields(policy, update if weights else None),
         considered=weights,
-        quantity=quantity(policy.main),
-        higher_is_better=policy.main.higher_is_better,
         ledger=receipt,
     )

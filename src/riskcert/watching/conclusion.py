@@ -11,17 +11,15 @@ from riskcert.core.decision import CandidateBounds, SliceBounds
 from riskcert.core.updates import STEPS
 from riskcert.core.winner import pick_winner
 from riskcert.data.units import Scope
-from riskcert.gating.conclusion import (
-    assumptions_of,
+from riskcert.gating.decision_parts import (
+    decision_fields,
     missed_when_pooled,
     over_scopes,
     release_of,
     result_of,
 )
-from riskcert.gating.models import output_methods
 from riskcert.report import advice
 from riskcert.report import watching as words
-from riskcert.report.assumptions import quantity
 from riskcert.watching.decision import WatchDecision
 from riskcert.watching.evidence import Standing, judge_of
 from riskcert.watching.state import WatchState
@@ -30,6 +28,8 @@ from riskcert.watching.state import WatchState
 def decision_of(state: WatchState) -> WatchDecision:
     """The decision at the latest look."""
     policy, evidence = state.policy, state.evidence
+    fields = decision_fields(policy, None)
+    fields["assumptions"] += (words.ARRIVAL,)
     undecided = WatchDecision(
         released=False,
         outcome="undecided",
@@ -39,12 +39,7 @@ def decision_of(state: WatchState) -> WatchDecision:
         alpha=policy.settings.alpha,
         margin=policy.settings.margin,
         n=state.rows,
-        assumptions=(*assumptions_of(policy), words.ARRIVAL),
-        release=release_of(policy, None),
-        methods=output_methods(policy),
-        quantity=quantity(policy.main),
-        higher_is_better=policy.main.higher_is_better,
-        grouped=policy.columns.group is not None,
+        **fields,
         incumbent_name=policy.columns.incumbent,
         burn_in=state.burnt,
         copies_skipped=state.copies,

@@ -18,7 +18,7 @@ from riskcert.data.chunks import collected, joined, length
 from riskcert.data.classes import ClassReading
 from riskcert.data.columns import distinct
 from riskcert.data.labels import factorize, is_missing
-from riskcert.data.table import Chunk, Labels, Request, T, Table
+from riskcert.data.table import Chunk, Request, T, Table
 from riskcert.gating.policy import Policy
 from riskcert.watching.repeats import burn_order, closed_prefix
 
@@ -53,9 +53,9 @@ class WaitingRows:
             if needs.labels != "never" and not table.width(roles.incumbent):
                 needs = type(needs)(title=needs.title, target="none")  # They may be labels.
             replace(policy.reader, needs=needs, reading=ClassReading()).rows(chunk)
-        columns = {name: _texts(labels) for name, labels in chunk.labels.items()}
+        columns = {name: labels.texts() for name, labels in chunk.labels.items()}
         rows = cls(
-            ids=_texts(chunk.labels[id_column]),
+            ids=chunk.labels[id_column].texts(),
             labels=np.full(length(chunk), None),
             columns={**columns, **chunk.numbers},
             class_names={name: table.class_names(name) for name in models},
@@ -154,7 +154,7 @@ def has_gaps(y: Any) -> bool:
 
 def late_labels(ids: Any, y: Any) -> LateLabels:
     """The labels that are not empty. Of several for one id, the last counts."""
-    keys, values = _texts(factorize(as_column(ids, "ids"), "ids")), as_column(y, "y")
+    keys, values = factorize(as_column(ids, "ids"), "ids").texts(), as_column(y, "y")
     if values.shape != keys.shape:
         raise InputError(f"There are {len(keys):,} `ids`, but `y` has the shape {values.shape}.")
     known = ~is_missing(values)
@@ -167,16 +167,12 @@ def late_labels_in(table: Table, id_column: str, target: str) -> LateLabels:
     chunk = joined(
         collected(table, Request(numbers, distinct(id_column, *[target] * (not numbers))))
     )
-    labels = chunk.numbers[target] if numbers else _texts(chunk.labels[target])
-    return late_labels(_texts(chunk.labels[id_column]), labels)
+    labels = chunk.numbers[target] if numbers else chunk.labels[target].texts()
+    return late_labels(chunk.labels[id_column].texts(), labels)
 
 
 def _objects(values: list[Any]) -> NDArray[Any]:
     return np.array(values, dtype=object)
-
-
-def _texts(labels: Labels) -> NDArray[Any]:
-    return _objects(list(labels.levels))[labels.codes]
 
 
 def _place(id: str) -> str:

@@ -9,7 +9,9 @@ from typing import Any
 from riskcert.core.errors import InputError
 from riskcert.data.columns import Columns
 from riskcert.data.table import Table
-from riskcert.gating.conclusion import demand_of
+from riskcert.gating.decision_parts import (
+    demand_of,
+)
 from riskcert.gating.holdout import question
 from riskcert.gating.planning.forecast import Forecast
 from riskcert.gating.planning.pilot import Pilot
