@@ -379,3 +379,11 @@ def test_the_plan_forecasts_each_way():
     assert judged.n == 5000
     assert judged.labels["proxy"] < judged.rows < judged.labels["order"]
     assert math.isinf(rc.plan(Y, OLD, NEW, "log", pool=100).labels["select"])
+
+
+@pytest.mark.parametrize("options", [{}, {"groups": np.arange(SIZE) % 5000}], ids=" ".join)
+def test_a_round_is_in_the_pools_order_so_that_a_filter_finds_the_same_labels(options):
+    selection = select(**options)
+    filtered = Y[np.isin(np.arange(SIZE), selection.rows)]
+    assert selection.gate(filtered).upper == gated(selection).upper
+    assert (np.diff(selection.next_round().new_rows) > 0).all()

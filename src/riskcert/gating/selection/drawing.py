@@ -106,6 +106,10 @@ def _drawn(
     for each in range(1, 1 + (number if rounds.budget else rounds.last(sampling.drawn))):
         count = min(rounds.size(each), sampling.drawn)
         ends.append(Stop(int(np.searchsorted(units, count)), count, float(cutoffs[count])))
+    cells = {**drawn.cells, PRIORITY: drawn.units["priority"][units]}
+    if rounds.budget:  # In the pool's order, a round's labels line up even if a filter found them.
+        order = np.lexsort((positions, np.searchsorted([e.units for e in ends], units, "right")))
+        positions, cells = positions[order], {name: each[order] for name, each in cells.items()}
     ids, clusters = keys(positions)
     if len(set(ids)) < len(ids):
         raise InputError(
@@ -113,7 +117,6 @@ def _drawn(
             "labels could not be told apart.",
             "Give `ids` that differ from row to row.",
         )
-    cells = {**drawn.cells, PRIORITY: drawn.units["priority"][units]}
     cells |= {name: np.array(values, dtype=object) for name, values in clusters.items()}
     check_drawn_predictions(cells, policy)
     models = columns.models if columns.target else ()

@@ -48,7 +48,8 @@ class Selection:
     Attributes
     ----------
     rows : ndarray of int
-        The positions in the pool of all the rows drawn so far, in the order of the draw.
+        The positions in the pool of all the rows drawn so far, round after round. With a
+        `budget`, each round is in the pool's order; without one, in the order to run them.
     new_rows : ndarray of int
         Those of the latest round.
     ids : sequence of str
