@@ -1,4 +1,4 @@
-"""The time of one bound, of a gate over many candidates, and of the whole command."""
+"""The time of one bound, of a gate over many candidates or criteria, and of the whole command."""
 
 import subprocess
 import sys
@@ -10,8 +10,10 @@ import polars as pl
 from scipy import stats
 
 import riskcert as rc
+from benchmarks import scale
 from benchmarks._peers import PEERS, bootstrap
 from benchmarks.common import duration, print_table, seconds
+from benchmarks.options import FOUR_MORE
 
 
 def _line(work: str, ours: float, peer: str, theirs: float, target: str) -> list[str]:
@@ -98,11 +100,43 @@ def _command(rng: np.random.Generator) -> list[list[str]]:
         ]
 
 
+def _many_rows(people: pl.DataFrame, n: int) -> list[list[str]]:
+    """A guard on 4 n rows, whose predictions tie if they are real, and five criteria on n."""
+    y, old, new = (cells.to_numpy() for cells in scale.holdout(people, n)["y", "old", "new"])
+    in_memory = [
+        seconds(lambda more=more: rc.gate(y, old, new, "brier", require=more))
+        for more in (FOUR_MORE, ())
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "holdout.parquet")
+
+        def gate(*flags: str) -> float:
+            return scale.cost(*scale.COMMAND, "gate", path, *scale.MODELS, *flags, repeats=5).wall
+
+        scale.write(path, people, n)
+        one = gate("--loss", "brier")
+        five = gate("--loss", "brier", *(f"--require={each}" for each in FOUR_MORE))
+        scale.write(path, people, 4 * n)
+        guarded = gate("--loss", "log", "--guard")
+        one_pass = scale.cost(sys.executable, "-c", scale.PASS, path, repeats=5).wall
+    work = f"five criteria, n = {n:,}"
+    return [
+        _line(f"`gate`, {work}", in_memory[0], "one criterion", in_memory[1], "≤ 2"),
+        _line(f"`riskcert gate`, {work}", five, "one criterion", one, "≤ 2"),
+        _line(f"`riskcert gate --guard`, n = {4 * n:,}", guarded, "a Polars pass", one_pass, "≤ 3"),
+    ]
+
+
 def run(data: Path | None, quick: bool) -> None:
     rng = np.random.default_rng(0)
     shrink = 100 if quick else 1
     print_table(
         "Time of the gate",
         ["Work", "riskcert", "Peer", "Ratio", "Target"],
-        _one_bound(10**6 // shrink, rng) + _many_candidates(10**5 // shrink, rng) + _command(rng),
+        [
+            *_one_bound(10**6 // shrink, rng),
+            *_many_candidates(10**5 // shrink, rng),
+            *_command(rng),
+            *_many_rows(scale.population(data), 10**7 // shrink),
+        ],
     )
