@@ -23,6 +23,11 @@ class Bets:
     stakes: Floats
     log_prior: Floats
 
+    @classmethod
+    def of(cls, stakes: Floats, prior: Floats) -> "Bets":
+        """Bets that share the starting wealth in proportion to `prior`, rounded down."""
+        return cls(stakes, np.log(prior / prior.sum()) - ROUNDING)
+
     def logs(self, summary: Summary, high: float, origin: float = 0.0) -> Floats:
         """Σ log(1 - λ(x - origin)) for each stake, never overstated.
 
@@ -80,7 +85,7 @@ def _default_bets() -> Bets:
     """
     stakes = 1 / (1 + np.exp(-np.arange(4.0, -10.0, -0.5)))
     prior = stakes**0.5 * (1 - stakes) ** 0.75
-    return Bets(stakes, np.log(prior / prior.sum()) - ROUNDING)
+    return Bets.of(stakes, prior)
 
 
 BETS = _default_bets()

@@ -57,7 +57,7 @@ def log_matching_mean(
 def tuned_bets(best_stakes: Floats, prior: Floats) -> Bets:
     """Bets with these stakes, squeezed smoothly below `_MOST_STAKED`."""
     stakes = best_stakes / (1 + (best_stakes / _MOST_STAKED) ** 4) ** 0.25
-    return Bets(stakes, np.log(prior / prior.sum()) - ROUNDING)
+    return Bets.of(stakes, prior)
 
 
 def matching_logs(matrix: PairMatrix, bets: Bets) -> Floats:

@@ -53,8 +53,7 @@ class Levels:
 
     @property
     def _sign_share(self) -> float:
-        share = SIGN_SHARE_WITH_REQUIREMENTS if self.has_requirements else SIGN_SHARE
-        return share * self.lattice.nested
+        return _share_for_sign(self.has_requirements) * self.lattice.nested
 
     def _form(self, choice: Choice) -> float:
         if not self.two_guards:
@@ -88,8 +87,7 @@ class WatchLevels:
     @property
     def sign(self) -> float:
         """For the test of the sign along a blend's ray."""
-        share = SIGN_SHARE_WITH_REQUIREMENTS if self.has_requirements else SIGN_SHARE
-        return self._releasing * share * self.nested
+        return self._releasing * _share_for_sign(self.has_requirements) * self.nested
 
     @property
     def upper(self) -> float:
@@ -115,3 +113,7 @@ class WatchLevels:
     @property
     def _releasing(self) -> float:
         return self.alpha - self.baseline - self.alpha * SLICE_SHARE * self.slice_margin
+
+
+def _share_for_sign(has_requirements: bool) -> float:
+    return SIGN_SHARE_WITH_REQUIREMENTS if has_requirements else SIGN_SHARE

@@ -59,7 +59,7 @@ class CheckSums:
         if length(chunk) > 2 * SAMPLE_ROWS and not of_queries:
             chunk = taken(chunk, _spread(length(chunk)))
         rows = reader.rows(chunk)
-        weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
+        weights = rows.weights_or_ones()
         if of_queries:
             return cls(rows=len(weights), moments=np.zeros((2, 1)), tally=_query_tally(rows))
         if needs.target == "number":

@@ -40,6 +40,9 @@ class Rows:
     slices: Mapping[str, Labels]
     locate: Locate
 
+    def weights_or_ones(self) -> Floats:
+        return np.ones(len(self.y)) if self.weights is None else self.weights
+
 
 @dataclass(frozen=True, kw_only=True)
 class RowReader:

@@ -35,7 +35,7 @@ class FirstPassStats:
         guard = GuardLimits.of(predictions)
         if loss is None:
             return cls(len(rows.y), guard, np.zeros(0), None, guessed)
-        weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
+        weights = rows.weights_or_ones()
         if rows.groups is not None and not policy.setup.pooled:
             weights = weights / np.bincount(rows.groups)[rows.groups]
         y = predictions.targets(loss)

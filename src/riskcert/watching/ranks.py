@@ -8,11 +8,11 @@ import numpy as np
 
 from riskcert.bounds.auc import AucSample
 from riskcert.bounds.matchings import matching_logs
-from riskcert.core.types import Bools, Floats
+from riskcert.core.types import Floats
 from riskcert.metrics.auc import Auc
 from riskcert.metrics.held_rows import HeldRows
 from riskcert.metrics.predictions import mix
-from riskcert.watching.stream import Estimates, Question, Stream
+from riskcert.watching.stream import Estimates, Question, ScaledStream
 
 _FEWEST, _MOST, _GROWTH = 50, 5_000, 8
 """A block needs an eighth as many rows of each class as the earlier ones had, within limits."""
@@ -21,7 +21,7 @@ _MOST_UNEVEN = 20
 
 
 @dataclass(frozen=True, kw_only=True)
-class AucStream(Stream[Auc]):
+class AucStream(ScaledStream[Auc]):
     """Where a block ends depends on its labels alone, and never on when the watch is looked at.
 
     `open_rows` holds the label and each model's score for the rows of the unfinished block.
@@ -90,10 +90,6 @@ class AucStream(Stream[Auc]):
         )
         lower, upper = (metric.scale * end + metric.shift * (factor - 1) for end in ends)
         return lower, upper
-
-    def tested(self, question: Question[Auc], low: Floats, high: Floats) -> tuple[Bools, Bools]:
-        lower, upper = self.bounds(question, low, high, question.criterion.factor)
-        return upper <= question.criterion.offset, lower > question.criterion.offset
 
 
 def _factors(question: Question[Auc]) -> list[float]:

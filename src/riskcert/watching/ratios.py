@@ -11,17 +11,17 @@ from riskcert.bounds.ratio_stream import RatioTally, StreamedRatios
 from riskcert.bounds.ratios import cell_classes, cell_codes, hits_and_bases
 from riskcert.core.criterion import Criterion
 from riskcert.core.errors import InputError
-from riskcert.core.types import Bools, Floats
+from riskcert.core.types import Floats
 from riskcert.data.units import Units
 from riskcert.metrics.predictions import Predictions, Weights
 from riskcert.metrics.ratios import FBeta, RatioMetric
-from riskcert.watching.stream import Estimates, Question, Stream
+from riskcert.watching.stream import Estimates, Question, ScaledStream
 
 MOST_CLASSES = 100
 
 
 @dataclass(frozen=True)
-class RatioStream(Stream[RatioMetric]):
+class RatioStream(ScaledStream[RatioMetric]):
     """For each update, and each class in turn as the positive one: the `counts` of a `RatioTally`,
     and the weight in each cell with all rows `pooled`. The rows of a chunk have the same form."""
 
@@ -103,12 +103,6 @@ class RatioStream(Stream[RatioMetric]):
             )
         lower, upper = -ends.mean(axis=1).T
         return lower, upper
-
-    def tested(
-        self, question: Question[RatioMetric], low: Floats, high: Floats
-    ) -> tuple[Bools, Bools]:
-        lower, upper = self.bounds(question, low, high, question.criterion.factor)
-        return upper <= question.criterion.offset, lower > question.criterion.offset
 
 
 def _estimates(metric: RatioMetric, totals: Floats) -> Estimates:

@@ -94,3 +94,16 @@ class Stream(ABC, Generic[M]):
     def looks_worse(self, level: float) -> Bools | None:
         """Whether a slice should hold back a release, though it is not proved worse."""
         return None
+
+
+class ScaledStream(Stream[M]):
+    """A stream that also bounds the update's risk less any `factor` times the incumbent's."""
+
+    @abstractmethod
+    def bounds(
+        self, question: Question[M], low: Floats, high: Floats, factor: float = 1.0
+    ) -> tuple[Floats, Floats]: ...
+
+    def tested(self, question: Question[M], low: Floats, high: Floats) -> tuple[Bools, Bools]:
+        lower, upper = self.bounds(question, low, high, question.criterion.factor)
+        return upper <= question.criterion.offset, lower > question.criterion.offset

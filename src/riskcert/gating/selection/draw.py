@@ -191,7 +191,7 @@ class Draw:
             if len(positions):
                 rows = self.reader.rows(chunk)
                 priorities = self._of_units(Predictions(rows, self.policy.setup, self.limits, True))
-        cells = {name: np.array(c.levels, object)[c.codes] for name, c in chunk.labels.items()}
+        cells = {name: c.texts() for name, c in chunk.labels.items()}
         return Drawn(
             self.keep,
             {"key": _keys(uniforms, priorities), "priority": priorities, "first": firsts},

@@ -132,7 +132,7 @@ class MetricTerms:
     def level_sizes(self, predictions: Predictions) -> Floats:
         """Each row's weight, or 0 where no label could give it a level."""
         rows = predictions.rows
-        return np.ones(len(rows.y)) if rows.weights is None else rows.weights
+        return rows.weights_or_ones()
 
     def extremes(self, predictions: Predictions, weights: Weights) -> Floats:
         """The least and the most that each row's change can be, with shape (2, rows)."""
