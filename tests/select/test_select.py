@@ -228,6 +228,14 @@ def test_what_has_no_proof_is_refused(options):
     assert options.get("metric") != "auc" or "AUC" in error.value.problem
 
 
+def test_an_incumbent_in_other_units_is_caught_on_the_drawn_rows():
+    selection = rc.select(100 * TRUTH, NEW, "mae", guard=True, budget=300, rng=0)
+    with pytest.raises(rc.AssumptionError) as caught:
+        selection.gate(TRUTH[selection.rows])
+    assert caught.value.check == "scale"
+    assert selection.gate(TRUTH[selection.rows], accept="scale").released
+
+
 def test_checks():
     with pytest.raises(rc.InputError) as error:
         rc.select(1.0 * (OLD > 0.5), NEW, "log", budget=100)

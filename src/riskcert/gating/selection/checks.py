@@ -41,17 +41,17 @@ def check_drawn_predictions(cells: Arrays, policy: Policy) -> None:
 
 
 def check_skill(table: Table, policy: SampledPolicy) -> None:
-    """Stop only if every model points the wrong way.
+    """Stop if the incumbent is in other units, or if every classifier points the wrong way.
 
     Rows are drawn where the models differ, so the worse one is rightly poor on them.
     """
     reader, columns, errors = policy.reader, policy.columns, []
-    if reader.needs.target != "class":
+    if reader.needs.target == "none":
         return
     chunk = joined(collected(table, reader.request("Checking the predictions")))
     chunk = subset(chunk, chunk.numbers[MISSING] == 0)
     needs = replace(reader.needs, on_probabilities=False, on_decisions=True)
-    for model in columns.models:
+    for model in columns.models if needs.target == "class" else [columns.incumbent]:
         others = {name: name for name in columns.models if name != model}
         its = replace(
             reader, needs=needs, columns=replace(columns, incumbent=model, candidates=others)
