@@ -10,8 +10,14 @@ import pytest
 from riskcert.core.errors import InputError
 from riskcert.data.arrays import check_aligned
 from riskcert.data.frames import by_name, class_order, column_names
-from riskcert.data.labels import class_indices, factorize, ordered_classes
+from riskcert.data.labels import factorize, holds_text, indices_in, ordered_classes
 from riskcert.data.spelling import spelled
+
+
+def class_indices(y, count, classes=None, positive=None):
+    array = np.asarray(y)
+    labels, text = factorize(array, "y"), holds_text(array)
+    return indices_in(labels, ordered_classes(labels.levels, count, "y", classes, positive, text))
 
 
 @pytest.mark.parametrize(

@@ -237,7 +237,5 @@ def _cube_above(units: Summary, level: float) -> float:
     """At least the mean of max(value - level, 0)³."""
     cubes = float(units.counts @ np.maximum(units.values - level, 0.0) ** 3)
     if bulk := units.bulk:
-        shift, radius = bulk.centre - level, bulk.radius
-        squares = float(bulk.sums[:3] @ [shift * shift, 2 * shift * radius, radius * radius])
-        cubes += max(bulk.high - level, 0.0) * squares
+        cubes += max(bulk.high - level, 0.0) * bulk.squares_about(level)
     return cubes / units.count

@@ -42,6 +42,11 @@ class Bulk:
     def radius(self) -> float:
         return max(self.high - self.centre, self.centre - self.low)
 
+    def squares_about(self, point: float) -> float:
+        """The sum of the values' squared distances from the point."""
+        shift, radius = self.centre - point, self.radius
+        return float(self.sums[:3] @ [shift * shift, 2 * shift * radius, radius * radius])
+
     def twins(self) -> tuple[Floats, Floats]:
         """Two points and their counts that share the bulk's first three moments."""
         mean, second, third = self.sums[1:4] / self.count
@@ -112,9 +117,8 @@ class Summary:
         """The mean square about the mean."""
         mean = self.mean
         squares = float(self.counts @ np.square(self.values - mean))
-        if bulk := self.bulk:
-            shift, radius = bulk.centre - mean, bulk.radius
-            squares += float(bulk.sums[:3] @ [shift * shift, 2 * shift * radius, radius * radius])
+        if self.bulk:
+            squares += self.bulk.squares_about(mean)
         return max(squares, 0.0) / max(self.count, 1)
 
     def __neg__(self) -> "Summary":

@@ -126,19 +126,6 @@ def indices_in(labels: Labels, classes: Iterable[object]) -> Ints:
     return np.array(table, dtype=np.intp)[labels.codes]
 
 
-def class_indices(
-    y: ArrayLike,
-    count: int,
-    name: str = "y",
-    classes: Iterable[object] | None = None,
-    positive: object = None,
-) -> Ints:
-    """Labels as indices 0, ..., `count` - 1, by the rules of `ordered_classes`."""
-    array = np.asarray(y)
-    labels, text = factorize(array, name), holds_text(array)
-    return indices_in(labels, ordered_classes(labels.levels, count, name, classes, positive, text))
-
-
 def holds_text(array: np.ndarray) -> bool:
     if array.dtype == object:
         return any(isinstance(value, str) for value in array.flat)

@@ -102,7 +102,7 @@ class Assessment:
         for index in {0, *self.indices(by_slice=False)}:
             if not self.evidence(choice, index).defined:
                 raise InputError(
-                    f"The {self.policy.metrics[self.policy.criteria[index].metric].title} is not "
+                    f"The {self.policy.metric_of(index).title} is not "
                     f"defined on {rows}: their labels or predictions lack a class that it needs, "
                     "or every `sample_weight` or denominator is zero.",
                     "Check the columns, `positive` and `threshold`, or label more rows.",
@@ -152,19 +152,10 @@ class Assessment:
         required = ((i, scope) for i in self.indices(by_slice=True) for scope in self.scopes(i))
         if not all(self.meets(choice, index, scope) for index, scope in required):
             return False
-        free = (scope for scope in self.slices if self.judge_of(scope) is None)
+        free = (scope for scope in self.slices if self.policy.judge_of(scope[0]) is None)
         harmed = [scope for scope in free if self.looks_worse(choice, scope)]
         self._harmed |= {(choice.update.ray, scope) for scope in harmed}
         return not harmed
-
-    def judge_of(self, scope: tuple[str, str]) -> int | None:
-        """The criterion that says how much a slice may lose in the main metric, if there is one."""
-        for index in self.indices(by_slice=True):
-            criterion = self.policy.criteria[index]
-            is_main = self.policy.metrics[criterion.metric] is self.policy.main
-            if is_main and scope[0] in criterion.slices:
-                return index
-        return None
 
     def looks_worse(self, choice: Choice, scope: Scope) -> bool:
         """Whether a slice blocks the update. A block claims nothing, so it spends no alpha.

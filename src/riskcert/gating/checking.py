@@ -62,7 +62,7 @@ class CheckedTable:
         claims = []
         for index in assessment.indices(by_slice=False):
             evidence = assessment.evidence(choice, index)
-            metric = policy.metrics[policy.criteria[index].metric]
+            metric = policy.metric_of(index)
             z_score = (
                 -evidence.shortfall / error if (error := evidence.standard_error) else math.inf
             )

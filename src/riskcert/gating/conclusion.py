@@ -95,7 +95,7 @@ def _fallback_share(assessment: Assessment, choice: Choice) -> float:
     """The share of all rows that fall back, where the main metric may count only one class."""
     policy, guard = assessment.policy, assessment.guard
     for index in (0, *assessment.indices(by_slice=False)):
-        metric = policy.metrics[policy.criteria[index].metric]
+        metric = policy.metric_of(index)
         if choice.closed or not getattr(metric, "of_some_rows", False):
             return assessment.evidence(choice, index).fallback_share
     assert guard  # A row at the limits of two candidates counts twice here.
@@ -118,7 +118,7 @@ def _result(assessment: Assessment, choice: Choice, index: int) -> CriterionResu
             evidence.per_row,
             met=assessment.meets(choice, index, scope),
             n=assessment.rows[scope],
-            method=policy.metrics[policy.criteria[index].metric].method,
+            method=policy.metric_of(index).method,
             left_out=evidence.left_out(assessment.levels.size(choice)) if evidence.defined else 0.0,
         )
 
@@ -163,7 +163,7 @@ def _curves(assessment: Assessment, choice: Choice) -> dict[str, Callable[[], Sc
 
 def _slice(assessment: Assessment, choice: Choice, scope: tuple[str, str]) -> SliceBounds:
     evidence, level = assessment.evidence(choice, 0, scope), assessment.slice_level(choice)
-    judge, lower, upper = assessment.judge_of(scope), -math.inf, math.inf
+    judge, lower, upper = assessment.policy.judge_of(scope[0]), -math.inf, math.inf
     if evidence.defined and judge is None:
         lower, upper = evidence.lower(level), evidence.upper(level)
     elif evidence.defined and judge is not None:

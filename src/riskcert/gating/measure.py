@@ -9,6 +9,7 @@ import numpy as np
 
 from riskcert.core.criterion import Criterion
 from riskcert.core.errors import AssumptionError
+from riskcert.core.merging import added_by_key
 from riskcert.core.types import Floats
 from riskcert.core.updates import Update
 from riskcert.data.rows import RowReader, Rows
@@ -56,19 +57,15 @@ class Measured:
     events: int = 0
 
     def __add__(self, other: "Measured") -> "Measured":
-        rows = _added(self.rows, other.rows)
+        rows = added_by_key(self.rows, other.rows)
         check_slice_count(len(rows) - (None in rows))
         return Measured(
             rows,
-            _added(self.units, other.units),
+            added_by_key(self.units, other.units),
             self.guard and other.guard and self.guard + other.guard,
-            _added(self.summaries, other.summaries),
+            added_by_key(self.summaries, other.summaries),
             self.events + other.events,
         )
-
-
-def _added(first: Mapping[Any, Any], second: Mapping[Any, Any]) -> dict[Any, Any]:
-    return {**first, **{k: first[k] + v if k in first else v for k, v in second.items()}}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -194,6 +194,20 @@ class Policy:
             metric.check(criterion)
             _refuse_percentages(metric, criterion)
 
+    def metric_of(self, index: int) -> Metric:
+        """The metric of the criterion at this place."""
+        return self.metrics[self.criteria[index].metric]
+
+    def judge_of(self, column: str) -> int | None:
+        """The criterion, if any, that says how much a column's slices may lose in the main metric.
+
+        It is never the first, which is about the whole population.
+        """
+        for index, criterion in enumerate(self.criteria):
+            if column in criterion.slices and self.metric_of(index) is self.main:
+                return index
+        return None
+
     def demands_gain(self, criterion: Criterion) -> bool:
         """Whether a model that equals the incumbent fails the criterion."""
         if criterion.offset > 0 or criterion.factor == 0:

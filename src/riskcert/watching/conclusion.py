@@ -21,7 +21,7 @@ from riskcert.gating.decision_parts import (
 from riskcert.report import advice
 from riskcert.report import watching as words
 from riskcert.watching.decision import WatchDecision
-from riskcert.watching.evidence import Standing, judge_of
+from riskcert.watching.evidence import Standing
 from riskcert.watching.state import WatchState
 
 
@@ -113,7 +113,7 @@ def _candidate(standing: Standing, place: int) -> CandidateBounds:
 
 
 def _slice(standing: Standing, place: int, scope: tuple[str, str]) -> SliceBounds:
-    judge = judge_of(standing.policy, scope[0])
+    judge = standing.policy.judge_of(scope[0]) or 0
     found = standing.findings[scope, judge]
     return SliceBounds(
         column=scope[0],

@@ -198,17 +198,11 @@ class Standing:
         return np.logical_and.reduce([np.ones(len(self.evidence.design.updates), bool), *masks])
 
 
-def judge_of(policy: Policy, column: str) -> int:
-    """The criterion that says how much the column's slices may lose in the main metric, or 0."""
-    for index, criterion in enumerate(policy.criteria):
-        if column in criterion.slices and policy.metrics[criterion.metric] is policy.main:
-            return index
-    return 0
-
-
 def _measured_on(policy: Policy, column: str | None) -> list[int]:
     """The criteria that are kept for each slice of a column, or for None overall."""
     criteria = enumerate(policy.criteria)
     if column is None:
         return [index for index, each in criteria if not each.slices]
-    return sorted({judge_of(policy, column), *(i for i, each in criteria if column in each.slices)})
+    return sorted(
+        {policy.judge_of(column) or 0, *(i for i, each in criteria if column in each.slices)}
+    )

@@ -93,7 +93,7 @@ class Forecast:
                 chance *= self._chance(choice, index, scope, n, doubting)
         for scope in assessment.slices:
             evidence = assessment.evidence(choice, 0, scope)
-            if evidence.defined and assessment.judge_of(scope) is None:
+            if evidence.defined and assessment.policy.judge_of(scope[0]) is None:
                 radius = evidence.rough_radius(assessment.blocking_level, n / self.pilot.units)
                 if math.isinf(radius):
                     radius = -ndtri(assessment.blocking_level) * self._error(evidence, n, False)
