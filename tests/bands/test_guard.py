@@ -128,3 +128,23 @@ def test_a_guard_is_refused_where_it_cannot_work_and_skipped_where_it_is_not_nee
         rc.band(rows.take(slice(2)), listed, guard=True).upper(listed.vertices)
     ).all()
     assert rc.band(with_outliers("zero_one"), listed, guard=True).fallback_share is None
+
+
+class GentleQuartic(rc.Loss):
+    """Not convex, and with no bound on its slope."""
+
+    def value(self, y, prediction):
+        return ((prediction - y) ** 2 - 1) ** 2
+
+    def derivative_range(self, order, predictions, targets):
+        error = predictions.magnitude + targets.magnitude
+        return rc.Interval(-4 * error * (error**2 + 1), 4 * error * (error**2 + 1))
+
+
+def test_rows_outside_the_guard_change_nothing_under_a_loss_that_is_not_convex():
+    X = np.column_stack([np.ones(1000), np.where(np.arange(1000) % 40, 0.1, 50)])
+    rows = rc.LinearProblem(X, np.zeros(1000), [2.0, 0.0], GentleQuartic(), target_range=(0, 1))
+    band = rc.band(rows, rc.Finite([[0.1, 0.0]]), guard=True, rng=0)
+    assert band.fallback_share > 0.01
+    change = (2.1**2 - 1) ** 2 - 9
+    assert band.estimate([0.1, 0.0]) == pytest.approx(change * (1 - band.fallback_share))

@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from riskcert import AssumptionError, InputError
+from riskcert import AssumptionError, InputError, Loss
 from riskcert.metrics.losses import as_loss
 from riskcert.sklearn import SafeUpdateClassifier, SafeUpdateRegressor, replacement
 from riskcert.sklearn.base import count_models, plainest
@@ -190,3 +190,40 @@ def test_a_tree_that_drift_has_reversed_is_not_taken_for_misread():
     old = DecisionTreeClassifier().fit(*draw(300, 0, turn=np.pi))
     X, y = draw(2000, 1)
     assert SafeUpdateClassifier(old, challenger=GaussianNB()).fit(X, y).score(X, y) > 0.7
+
+
+def full_chain(**options):
+    model = Ridge().fit(*numbers(500, 0))
+    for month in 1, 2:
+        model = SafeUpdateRegressor(model, challenger=Ridge(), random_state=0, **options)
+        model.fit(*numbers(3000, month, month))
+    assert count_models(plainest(model)) == 3
+    return model
+
+
+def test_a_replacement_checks_the_target_range_that_bounds_its_change():
+    options = {"loss": "squared", "target_range": (-15, 15), "max_models": 3}
+    update = SafeUpdateRegressor(full_chain(**options), random_state=0, **options)
+    X, y = numbers(3000, 3, 3)
+    assert update.fit(X, y)._fallback is not update.incumbent_
+    y[::50] = 16
+    with pytest.raises(InputError, match="target_range"):
+        update.fit(X, y)
+
+
+class ScaledError(Loss):
+    convex = True
+
+    def __init__(self, factor):
+        self.lipschitz = factor
+
+    def value(self, y, prediction):
+        return self.lipschitz * np.abs(prediction - y)
+
+
+@pytest.mark.parametrize("factor", [1.0, 1.2])
+def test_a_challenger_replaces_only_one_that_was_judged_by_the_same_loss(factor):
+    last = full_chain(loss=ScaledError(1.0))
+    update = SafeUpdateRegressor(last, loss=ScaledError(factor), max_models=3, random_state=0)
+    update.fit(*numbers(3000, 3, 3))
+    assert (update._fallback is not update.incumbent_) == (factor == 1.0)

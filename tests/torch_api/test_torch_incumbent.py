@@ -168,3 +168,13 @@ def test_every_decision_goes_to_every_output(n, tmp_path):
         rc.save_report(found, tmp_path / "report.html")
         assert headline in (tmp_path / "report.html").read_text("utf-8")
         assert "tensor" not in repr(found)
+
+
+def test_the_reading_of_the_incumbents_outputs_is_among_the_assumptions():
+    x = torch.randn(200, 3, generator=torch.Generator().manual_seed(0))
+    base = torch.nn.Sequential(torch.nn.Linear(3, 3, bias=False), torch.nn.Softmax(1))
+    arguments = base, {"good": {"0.weight": torch.eye(3)}}, (x, x.argmax(1))
+    plain, against_logits = (
+        set(certify_merge(*arguments, incumbent=rival).assumptions) for rival in (base, base[0])
+    )
+    assert plain < against_logits

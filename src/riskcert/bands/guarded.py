@@ -89,6 +89,13 @@ class _WhitenedProblem(LinearProblem):
             return self._source
         return self.guard.whiten(self._source[self._rows] * self._inside[self._rows, None])
 
+    @property
+    def continuous(self) -> bool:
+        """A guarded loss has a bounded slope. Its changes must start from `scores`, since
+        `X @ theta` is not the score of a row outside the guard.
+        """
+        return True
+
     def score_range(self, radius: float) -> Interval:
         if not self.guard.scores.finite:
             return super().score_range(radius)

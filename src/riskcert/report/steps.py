@@ -150,15 +150,15 @@ def weight_assumptions(class_weight: dict[object, float] | None, cap: float | No
     return said
 
 
-def replacement_assumptions(fallback_share: float | None, target_range: Interval) -> list[str]:
+def replacement_assumption(fallback_share: float | None) -> str:
     """What is certified when an estimator's challenger takes the place of the last one."""
-    said = [
+    said = (
         "Only this estimator's own predictions are certified. To keep within `max_models`, the "
         "challenger replaces the last one, and any guard falls back to the model before that."
-    ]
+    )
     if fallback_share is not None:
-        said[0] += f" That older model serves {share_text(fallback_share)} of the certifying rows."
-    return said + [f"The target never leaves {target_range}."] * target_range.finite
+        said += f" That older model serves {share_text(fallback_share)} of the certifying rows."
+    return said
 
 
 def _values(criteria: Sequence[CriterionResult]) -> str:

@@ -25,7 +25,7 @@ from riskcert.gating.gate import gate
 from riskcert.metrics.losses import Loss, as_loss
 from riskcert.report.steps import (
     AVERAGE_REMEDIES,
-    replacement_assumptions,
+    replacement_assumption,
     untested_verdict,
     weight_assumptions,
 )
@@ -176,9 +176,12 @@ class SafeUpdate(ServedUpdate):
         """Whether the challenger must replace the last one, which was judged by the same loss."""
         if self.max_models is None or count_models(self.incumbent_) < self.max_models:
             return False
-        last = self.incumbent_
-        ranges = {as_interval(update.target_range, "target_range") for update in (self, last)}
-        return as_loss(last.loss_).name == as_loss(self.loss_).name and len(ranges) == 1
+        return self._judged_by() == self.incumbent_._judged_by()
+
+    def _judged_by(self) -> tuple[object, ...]:
+        """What a guard's limit refers to. Losses of one name may differ in their parameters."""
+        loss = as_loss(self.loss_)
+        return type(loss), repr(vars(loss)), as_interval(self.target_range, "target_range")
 
     def _step(self, X: Any, y: Any, given: dict[str, Any], shuffle: Shuffle) -> Decision:
         assert self._linear
@@ -213,13 +216,13 @@ class SafeUpdate(ServedUpdate):
         older, new = (self._outputs(model, X) for model in models)
         name = "guarded challenger" if self._release.guard else "challenger"
         served = {name: self._release.apply(older, {"challenger": new})}
-        options = {"guard": False, "max_change": most}
+        options = {"guard": False, "max_change": most, "target_range": self.target_range}
         decision = self._gate(y, self._outputs(last, X), served, given | options)
         if decision.released and (guard := self._release.guard):
             changes = loss_changes(self._release, older, new)
             self.fallback_share_ = float(np.mean(changes > guard.limits["challenger"]))
-        said = replacement_assumptions(self.fallback_share_, self._release.target_range)
-        return replace(decision, assumptions=(*decision.assumptions, *said))
+        said = replacement_assumption(self.fallback_share_)
+        return replace(decision, assumptions=(*decision.assumptions, said))
 
     def _gate(self, y: Any, old: Any, new: Any, options: dict[str, Any]) -> Any:
         try:

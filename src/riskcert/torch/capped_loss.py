@@ -51,7 +51,9 @@ class CappedLoss:
         self.name = name.removesuffix(" loss")
         self.allowed = known & as_interval(support, "`support`")
         if support is not None:
-            self._declared.append(f"Every row's loss lies in {self.allowed}, under any merge.")
+            self._declared.append(
+                f"Every row's loss lies in {self.allowed}, under the incumbent and any merge."
+            )
         if cap is not None:
             check_finite(cap, "`cap`")
             if math.isinf(self.allowed.low):

@@ -234,7 +234,7 @@ def certify_merge(
             *[shuffle.assumption] * shuffled,
             *holdout.assumptions,
             *gate.assumptions,
-            *row_loss.assumptions,
+            *dict.fromkeys(said for one in evaluators for said in one.row_loss.assumptions),
         ),
         seed=shuffle.seed if shuffled else None,
         model=builder.build(merges[chosen]) if found["released"] else builder.incumbent(),
