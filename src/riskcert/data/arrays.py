@@ -133,10 +133,10 @@ class ArrayTable:
         def visit(part: _Part) -> T:
             return summarize(self._chunk(request, *part))
 
-        return reduce(merge, ordered_map(visit, self._parts(request.group)))
+        return reduce(merge, ordered_map(visit, self._parts(request.group, request.chunk_scale)))
 
-    def _parts(self, group: str | None) -> list[_Part]:
-        count = -(-self.rows // CHUNK_ROWS)
+    def _parts(self, group: str | None, scale: int) -> list[_Part]:
+        count = -(-self.rows // (CHUNK_ROWS * scale))
         if group is None:
             cuts = np.arange(count + 1) * self.rows // count
             return [(slice(start, stop), None) for start, stop in pairwise(cuts)]

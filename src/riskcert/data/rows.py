@@ -62,7 +62,8 @@ class RowReader:
         (labels if self.reading.predicts_labels else numbers).extend(columns.models)
         if self.needs.target != "none":
             (labels if self.needs.target == "class" else numbers).append(columns.target)
-        return Request(distinct(*numbers), distinct(*labels), columns.group, stage)
+        scale = 4 if columns.strata or (slices and columns.slices) else 1
+        return Request(distinct(*numbers), distinct(*labels), columns.group, stage, scale)
 
     def rows(self, chunk: Chunk) -> Rows:
         columns = self.columns

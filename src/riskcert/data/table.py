@@ -34,13 +34,15 @@ class Request:
     """The columns one pass reads.
 
     With `group`, no group is split between chunks, however many rows that puts in one.
-    `stage` says what the pass is for, in words fit for a progress bar.
+    `stage` says what the pass is for, in words fit for a progress bar. Chunks may be
+    `chunk_scale` times as long as usual, which suits a pass that divides each into many parts.
     """
 
     numbers: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
     group: str | None = None
     stage: str = "Reading"
+    chunk_scale: int = 1
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

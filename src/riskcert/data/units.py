@@ -73,9 +73,10 @@ def slices_of(rows: Rows, pooled: bool) -> Iterator[Units]:
 def members(labels: Labels) -> Iterator[tuple[str, Ints]]:
     """Each value of a categorical column, with the positions of its rows."""
     codes, levels = labels
-    order = np.argsort(codes.astype(np.min_scalar_type(len(levels))), kind="stable")
-    ends = np.cumsum(np.bincount(codes, minlength=len(levels)))
-    return zip(levels, np.split(order, ends[:-1]), strict=True)
+    short = codes.astype(np.min_scalar_type(len(levels)))  # Short keys sort in linear time.
+    order = np.argsort(short, kind="stable")
+    starts = short.searchsorted(np.arange(1, len(levels), dtype=short.dtype), sorter=order)
+    return zip(levels, np.split(order, starts), strict=True)
 
 
 def check_slice_count(count: int) -> None:

@@ -40,7 +40,9 @@ class Chunker:
         keys = [NUMBER + name for name in request.numbers]
         keys += [LABEL + name for name in (*request.labels, request.group) if name is not None]
         frame = piece.read(list(dict.fromkeys(keys)) or [self.position])
-        for start, stop in pairwise(_cuts(frame) if request.group is None else [0, len(frame)]):
+        most = CHUNK_ROWS * request.chunk_scale
+        cuts = _cuts(frame, most) if request.group is None else [0, len(frame)]
+        for start, stop in pairwise(cuts):
             rows = frame.slice(start, stop - start)
             chunk = Chunk(
                 numbers={
@@ -69,14 +71,14 @@ class Chunker:
         return " and ".join(places.locator(piece)(start + int(row)) for places in self.places[:3])
 
 
-def _cuts(frame: pl.DataFrame) -> list[int]:
+def _cuts(frame: pl.DataFrame, most: int) -> list[int]:
     """Where chunks begin and end: between the stored arrays, unless those are short."""
     lengths = frame.to_series().chunk_lengths()
-    if len(frame) < len(lengths) * CHUNK_ROWS // 4:
+    if len(frame) < len(lengths) * most // 4:
         lengths = [len(frame)]
     cuts = [0]
     for length in lengths:
-        start, parts = cuts[-1], -(-length // CHUNK_ROWS)
+        start, parts = cuts[-1], -(-length // most)
         cuts += [start + length * part // parts for part in range(1, parts + 1)]
     return cuts
 
