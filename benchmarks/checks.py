@@ -1,12 +1,5 @@
-"""How often each check stops sound input, and how often it catches the slip that it is for.
+"""How often each check stops sound input, and how often it catches the slip that it is for."""
 
-    python benchmarks/checks.py [FOLDER] [--trials N]
-
-FOLDER holds NAME_predictions.parquet files with the columns y, incumbent, retrained, boosted,
-forest and broken. Without it, only the simulated populations are used.
-"""
-
-import argparse
 import tempfile
 from collections import Counter
 from contextlib import suppress
@@ -79,8 +72,8 @@ def stops(run, population, size, trials):
     return found
 
 
-def gate(metric):
-    return lambda y, old, new: rc.gate(y, old, new, metric)
+def gate(metric, **options):
+    return lambda y, old, new: rc.gate(y, old, new, metric, **options)
 
 
 def watch(y, old, new):
@@ -149,15 +142,21 @@ def report(title, run, populations, sizes, trials):
     print(f"  in all {len(populations) * len(sizes) * trials:,} samples: {dict(total) or 'none'}")
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, nargs="?")
-    parser.add_argument("--trials", type=int, default=100)
-    options = parser.parse_args()
-    sound, trials = sound_populations(options.folder), options.trials
+def regressions(folder):
+    for path in sorted(folder.glob("*_predictions.parquet")) if folder else ():
+        frame = pl.read_parquet(path)
+        for old in ("incumbent", "forest", "broken") * (frame["y"].n_unique() > 2):
+            yield old, tuple(frame[column].to_numpy() for column in ("y", old, "boosted"))
+
+
+def run(data, quick):
+    sound, trials = sound_populations(data), 10 if quick else 100
     report("Sound input, Brier loss", gate("brier"), sound, SIZES, trials)
-    report("Sound input, accuracy", gate("accuracy"), sound, SIZES, trials)
+    report("Sound input, accuracy at 0.2", gate("accuracy", threshold=0.2), sound, SIZES, trials)
+    common = {name: each for name, each in sound.items() if each[0].mean() > 0.05}
+    report("Sound input, AUC", gate("auc"), common, SIZES[1:], trials // 5)
+    report("Sound input, MAE", gate("mae", guard=True), dict(regressions(data)), SIZES, trials)
     report("Sound input, a watch with 10 looks", watch, sound, SIZES[-1:], trials // 5)
     report("Sound input, files", gate_file, sound, (5000,), trials // 5)
     report("Slips, Brier loss", gate("brier"), slips(), SIZES, trials)
-    report_dependence(3 * trials)
+    report_dependence(6 * trials)
