@@ -16,13 +16,12 @@ from benchmarks.common import duration, print_table, seconds
 from benchmarks.options import FOUR_MORE
 
 
-def _line(work: str, ours: float, peer: str, theirs: float, target: str) -> list[str]:
+def _line(work: str, ours: float, peer: str, theirs: float) -> list[str]:
     return [
         work,
         duration(ours),
         f"{peer}: {duration(theirs)}",
         f"{ours / theirs:.4f}" if ours < theirs / 100 else f"{ours / theirs:.2f}",
-        target,
     ]
 
 
@@ -30,13 +29,11 @@ def _one_bound(n: int, rng: np.random.Generator) -> list[list[str]]:
     x = np.clip(rng.normal(-0.01, 0.15, n), -1, 1)
     work, ours = f"One bound, n = {n:,}", seconds(lambda: rc.mean_bounds(x, (-1, 1)), 15)
     lines = [
-        _line(work, ours, "t-test", seconds(lambda: stats.ttest_1samp(x, 0), 15), "≤ 5"),
-        _line(
-            work, ours, "bootstrap, 9,999 draws", seconds(lambda: bootstrap(x, 9999), 1), "≤ 0.001"
-        ),
+        _line(work, ours, "t-test", seconds(lambda: stats.ttest_1samp(x, 0), 15)),
+        _line(work, ours, "bootstrap, 9,999 draws", seconds(lambda: bootstrap(x, 9999), 1)),
     ]
     if mapie := PEERS.get("MAPIE Bernstein"):
-        lines.append(_line(work, ours, "MAPIE Bernstein", seconds(lambda: mapie(x), 15), ""))
+        lines.append(_line(work, ours, "MAPIE Bernstein", seconds(lambda: mapie(x), 15)))
     return lines
 
 
@@ -57,7 +54,6 @@ def _many_candidates(n: int, rng: np.random.Generator) -> list[list[str]]:
             seconds(lambda options=options: rc.gate(y, old, models, "absolute", **options)),
             "losses and t-tests",
             theirs,
-            "≤ 2",
         )
         for name, options in {"`max_change`": {"max_change": 1}, "guard": {"guard": True}}.items()
     ]
@@ -94,7 +90,6 @@ def _command(rng: np.random.Generator) -> list[list[str]]:
                 process("-m", "riskcert", "gate", f"{folder}/{file}", *common, *flags.split()),
                 "importing NumPy, `scipy.special` and Polars",
                 imports,
-                "≤ 1.6",
             )
             for name, (file, flags) in cases.items()
         ]
@@ -121,9 +116,9 @@ def _many_rows(people: pl.DataFrame, n: int) -> list[list[str]]:
         one_pass = scale.cost(sys.executable, "-c", scale.PASS, path, repeats=5).wall
     work = f"five criteria, n = {n:,}"
     return [
-        _line(f"`gate`, {work}", in_memory[0], "one criterion", in_memory[1], "≤ 2"),
-        _line(f"`riskcert gate`, {work}", five, "one criterion", one, "≤ 2"),
-        _line(f"`riskcert gate --guard`, n = {4 * n:,}", guarded, "a Polars pass", one_pass, "≤ 3"),
+        _line(f"`gate`, {work}", in_memory[0], "one criterion", in_memory[1]),
+        _line(f"`riskcert gate`, {work}", five, "one criterion", one),
+        _line(f"`riskcert gate --guard`, n = {4 * n:,}", guarded, "a Polars pass", one_pass),
     ]
 
 
@@ -132,7 +127,7 @@ def run(data: Path | None, quick: bool) -> None:
     shrink = 100 if quick else 1
     print_table(
         "Time of the gate",
-        ["Work", "riskcert", "Peer", "Ratio", "Target"],
+        ["Work", "riskcert", "Peer", "Ratio"],
         [
             *_one_bound(10**6 // shrink, rng),
             *_many_candidates(10**5 // shrink, rng),

@@ -103,44 +103,44 @@ def start_up(folder: Path, people: pl.DataFrame, repeats: int) -> None:
         "xlsx": frame.write_excel,
     }
     base = cost(sys.executable, "-c", "import numpy, scipy.special, polars", repeats=repeats)
-    lines = [("importing NumPy, scipy.special and Polars", duration(base.wall), "1×", "")]
+    lines = [("importing NumPy, scipy.special and Polars", duration(base.wall), "1×")]
     for suffix, save in files.items():
         save(path := folder / f"small.{suffix}")
         took = cost(*COMMAND, "gate", path, *MODELS, *GATES["log, blend"], repeats=repeats).wall
-        lines.append((f"gate, .{suffix}", duration(took), f"{took / base.wall:.2f}×", "≤ 1.6×"))
-    header = ["Process", "Time", "Ratio", "Target"]
+        lines.append((f"gate, .{suffix}", duration(took), f"{took / base.wall:.2f}×"))
+    header = ["Process", "Time", "Ratio"]
     print_table("`riskcert gate --loss log --blend` on 30,000 rows", header, lines)
 
 
-def compare(path: Path, title: str, jobs: dict[str, tuple[list[Any], str]], repeats: int) -> None:
-    """Each job's command beside one pass of Polars over the same file, with its target."""
+def compare(path: Path, title: str, jobs: dict[str, list[Any]], repeats: int) -> None:
+    """Each job's command beside one pass of Polars over the same file."""
     base = cost(sys.executable, "-c", PASS, path, repeats=3)
 
-    def line(name: str, took: Cost, target: str) -> list[str]:
+    def line(name: str, took: Cost) -> list[str]:
         ratios = [f"{took.wall / base.wall:.1f}×", f"{took.cpu / base.cpu:.1f}×"]
-        return [name, duration(took.wall), *ratios, f"{took.megabytes:,.0f} MB", target]
+        return [name, duration(took.wall), *ratios, f"{took.megabytes:,.0f} MB"]
 
-    lines = [line("one Polars streaming pass", base, "")]
-    for name, (job, target) in jobs.items():
-        lines.append(line(name, cost(*COMMAND, *job, repeats=repeats), target))
-    print_table(title, ["Process", "Time", "Ratio", "CPU ratio", "Peak memory", "Target"], lines)
+    lines = [line("one Polars streaming pass", base)]
+    for name, job in jobs.items():
+        lines.append(line(name, cost(*COMMAND, *job, repeats=repeats)))
+    print_table(title, ["Process", "Time", "Ratio", "CPU ratio", "Peak memory"], lines)
 
 
 def out_of_core(path: Path, rows: int, repeats: int) -> None:
     gates = {name: ["gate", path, *MODELS, *flags] for name, flags in GATES.items()}
     release, brier = path.with_name("release.json"), gates["brier"]
     jobs = {
-        "gate, brier": (brier, "≤ 4×"),
-        "gate, zero_one": (gates["zero_one"], "≤ 4×"),
-        "gate, log, guard": (gates["log, guard"], "≤ 3×"),
-        "gate, log, blend": (gates["log, blend"], "≤ 4×"),
-        "gate, log, blend, --out": ([*gates["log, blend"], "--out", release], ""),
-        "gate, brier, --slice": ([*brier, "--slice", "region"], "≤ 4×"),
-        "gate, brier, --id": ([*brier, "--id", "row"], "≤ 6×"),
-        "gate, brier, --group": ([*brier, "--group", "user", "--average", "groups"], "≤ 8×"),
-        "apply": (["apply", release, path, "--out", path.with_name("served.parquet")], ""),
+        "gate, brier": brier,
+        "gate, zero_one": gates["zero_one"],
+        "gate, log, guard": gates["log, guard"],
+        "gate, log, blend": gates["log, blend"],
+        "gate, log, blend, --out": [*gates["log, blend"], "--out", release],
+        "gate, brier, --slice": [*brier, "--slice", "region"],
+        "gate, brier, --id": [*brier, "--id", "row"],
+        "gate, brier, --group": [*brier, "--group", "user", "--average", "groups"],
+        "apply": ["apply", release, path, "--out", path.with_name("served.parquet")],
     }
-    compare(path, f"{rows:,} rows of Parquet, each job in under 1 GB", jobs, repeats)
+    compare(path, f"{rows:,} rows of Parquet", jobs, repeats)
 
 
 def processor_times(cluster: Any) -> np.ndarray:
@@ -166,10 +166,10 @@ def on_dask(path: Path, rows: int) -> None:
             before = processor_times(cluster)
             times.append(seconds(lambda t=remote: gate_table(t, columns, settings), 1))
             busy = [duration(spent) for spent in processor_times(cluster) - before]
-        gain, target = f"{times[0] / times[-1]:.2f}×", "≥ 1.7×" if workers == 2 else ""
+        gain = f"{times[0] / times[-1]:.2f}×"
         verdict = "identical" if same else "DIFFERENT"
-        lines.append([workers, duration(ready), duration(times[-1]), gain, target, *busy, verdict])
-    header = ["Workers", "Start of cluster", "Gate", "Speed-up", "Target"]
+        lines.append([workers, duration(ready), duration(times[-1]), gain, *busy, verdict])
+    header = ["Workers", "Start of cluster", "Gate", "Speed-up"]
     header += ["Workers' CPU", "Scheduler's and client's CPU", "Verdict"]
     print_table(f"A log-loss blend on {rows:,} rows, on Dask workers of one core", header, lines)
 
@@ -183,10 +183,10 @@ def run(data: Path | None, quick: bool) -> None:
         start_up(folder, people, 2 if quick else 7)
         write(path := folder / "large.csv", people, rows // 10)
         gate = ["gate", path, *MODELS, *GATES["brier"]]
-        compare(path, f"{rows // 10:,} rows of CSV", {"gate, brier": (gate, "≤ 2.5×")}, 3)
+        compare(path, f"{rows // 10:,} rows of CSV", {"gate, brier": gate}, 3)
         pl.scan_csv(path).rename({"row": "id"}).sink_csv(path := folder / "ids.csv")
         title, gate = f"{rows // 10:,} rows of CSV with an unused id", ["gate", path, *gate[2:]]
-        compare(path, title, {"gate, brier": (gate, "≤ 2.5×")}, 3)
+        compare(path, title, {"gate, brier": gate}, 3)
         write(path := folder / "large.parquet", people, rows)
         out_of_core(path, rows, 1 if quick else 2)
         on_dask(path, rows)
