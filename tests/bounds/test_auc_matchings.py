@@ -10,7 +10,7 @@ from auc_batches import batch_wealth
 from scipy.special import gammaln, logsumexp
 from sklearn.metrics import roc_auc_score
 
-from riskcert.bounds import auc, group_matchings, matchings
+from riskcert.bounds import group_matchings, matchings
 from riskcert.bounds.auc import AucSample
 from riskcert.bounds.betting import BETS, Bets, Wealth
 from riskcert.bounds.group_matchings import log_pairing_mean
@@ -163,14 +163,13 @@ def test_the_stakes_do_not_depend_on_alpha(kind, monkeypatch):
     y, old, new = draw(np.random.default_rng(0), 300, 6000 if kind != "plain" else 400)
     w = np.full(y.size, 1.0) if kind in ("weights", "groups") else None
     sample = AucSample.of(y, old, new, w, np.arange(y.size) if kind == "groups" else None)
-    made = []
+    made, start = [], Bets.__init__
 
-    def recorded(stakes, log_prior):
+    def recorded(bets, stakes, log_prior):
         made.append(stakes.tolist())
-        return Bets(stakes, log_prior)
+        start(bets, stakes, log_prior)
 
-    monkeypatch.setattr(matchings, "Bets", recorded)
-    monkeypatch.setattr(auc, "Bets", recorded)
+    monkeypatch.setattr(Bets, "__init__", recorded)
     assert sample.upper(1, -1, 0.2) < sample.upper(1, -1, 0.001)
     assert made[: len(made) // 2] == made[len(made) // 2 :] != []
 

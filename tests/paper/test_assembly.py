@@ -24,7 +24,8 @@ def test_each_name_works_with_nothing_else_given_and_is_reproducible(loss, metho
     for kind in ("ball", "subspace", "hull", "finite"):
         region, steps = region_and_steps(kind, 3, 5, np.random.default_rng(0))
         steps = np.vstack([np.zeros(3), steps])
-        band, again = (rc.band(problem, region, method=method) for _ in range(2))
+        band = rc.band(problem, region, method=method)
+        again = rc.band(problem, region, method=method, rng=band.seed)
         lower, estimate, upper = band.lower(steps), band.estimate(steps), band.upper(steps)
         np.testing.assert_array_equal(upper, again.upper(steps))
         np.testing.assert_allclose(estimate, true_change(problem, steps), atol=1e-12)

@@ -22,7 +22,8 @@ def looks(population, seed, batches, size, repeats=1, grouped=False, **options):
         if grouped:
             columns["groups"] = batch * size + np.arange(rows.size) // repeats
         candidates = {name: column[rows] for name, column in population.candidates.items()}
-        yield watch.update(population.y[rows], population.incumbent[rows], candidates, **columns)
+        y = None if population.loss == "loss" else population.y[rows]
+        yield watch.update(y, population.incumbent[rows], candidates, **columns)
 
 
 def tie(**columns):

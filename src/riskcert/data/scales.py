@@ -37,7 +37,7 @@ def misplaced_threshold(sums: CheckSums, reader: RowReader, clearly: float) -> t
 
 
 def other_units(sums: CheckSums, reader: RowReader, clearly: float) -> tuple[str, ...]:
-    """Whether the incumbent follows the target closely, but in other units than a candidate."""
+    """Whether the incumbent follows the target, but in other units than it and a candidate."""
     columns = reader.columns
     if reader.needs.on_order:
         return ()
@@ -47,10 +47,10 @@ def other_units(sums: CheckSums, reader: RowReader, clearly: float) -> tuple[str
         old_old, new_new = products.diagonal()[2:]
         spread, spread_old = y_y - mean**2, old_old - mean_old**2
         correlation = (y_old - mean * mean_old) / np.sqrt(spread * spread_old)
-        ratio = np.sqrt(old_old / new_new)
+        ratio, to_target = np.sqrt(old_old / new_new), np.sqrt(old_old / y_y)
         follows = correlation > 0.5 and spread_old > 1e-9 * old_old and sums.rows >= 5 * clearly**2
         poor = y_y - 2 * y_old + old_old > spread
-    if follows and poor and (0 < ratio < 1 / 3 or 3 < ratio < math.inf):
+    if follows and poor and all(0 < r < 1 / 3 or 3 < r < math.inf for r in (ratio, to_target)):
         return (
             f"{columns.incumbent} rises with {columns.target}, yet predicts it worse than a "
             f"constant would, and is about {ratio:.2g} times the size of {columns.models[1]}.",
