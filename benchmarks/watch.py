@@ -124,7 +124,8 @@ def _late_table(runs: int) -> Iterator[list[object]]:
 def _time_table(largest: int) -> Iterator[list[object]]:
     rng = np.random.default_rng(0)
     for size in (1, 1000, largest):
-        y, (old, new) = rng.integers(2, size=size), rng.uniform(0.1, 0.9, (2, size))
+        truth = rng.uniform(0.2, 0.8, size)
+        y, (old, new) = 1 * (rng.random(size) < truth), truth + rng.uniform(-0.1, 0.1, (2, size))
         watch = rc.Watch("brier")
         own = seconds(lambda: watch.update(y, old, new))  # noqa: B023
         peer = ""
