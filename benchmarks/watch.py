@@ -31,7 +31,8 @@ def _looks(
     for start in range(0, most, batch):
         drawn = np.repeat(rng.integers(len(population[0]), size=batch), repeats)
         groups = start + np.arange(drawn.size) // repeats if repeats > 1 else None
-        yield watch.update(*(column[drawn] for column in population), groups=groups)
+        y, old, new = (column[drawn] for column in population)
+        yield watch.update(None if options["loss"] == "loss" else y, old, new, groups=groups)
 
 
 def _first_releases(
