@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -285,3 +286,16 @@ def test_dask_arrays_give_the_same_bounds(name):
     lazy = [da.from_array(column, chunks=700) for column in (y, old, new)]
     expected = rc.gate(y, old, {"new": new}, metric=name).upper
     assert rc.gate(*lazy[:2], {"new": lazy[2]}, metric=name).upper == pytest.approx(expected)
+
+
+def test_scores_too_many_for_the_auc_beside_a_loss_are_not_copied():
+    rng = np.random.default_rng(0)
+    truth = rng.uniform(0.1, 0.9, 50_000)
+    y, candidates = 1 * (rng.random(truth.size) < truth), dict.fromkeys(range(300), truth)
+    tracemalloc.start()
+    try:
+        assert rc.gate(y, (truth + 0.5) / 2, candidates, "brier").released
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < len(candidates) * truth.nbytes / 2

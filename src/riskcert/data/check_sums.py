@@ -136,7 +136,8 @@ def _moments(rows: Rows, weights: Floats, terms: list[Floats]) -> Floats:
     values = np.array(terms) if rows.weights is None else np.array(terms) * weights
     if rows.groups is not None:
         values = np.array([np.bincount(rows.groups, term) for term in values])
-    return np.vstack([values.sum(axis=1), np.einsum("ik,jk->ij", values, values)])
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.vstack([values.sum(axis=1), values @ values.T])
 
 
 def _brier(y: Ints, values: Floats) -> Floats:

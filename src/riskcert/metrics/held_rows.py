@@ -153,9 +153,15 @@ class RankMetric(Metric):
         criterion: Criterion,
         scopes: Sequence[Units],
     ) -> list[HeldRows]:
-        hold = partial(HeldChunk.of, predictions.rows)
-        chunks = [predictions.shared((HeldChunk, s), partial(hold, s)) for s in scopes]
-        return [HeldRows(self, 0, ()) + HeldRows(self, len(each.y), (each,)) for each in chunks]
+        rows = predictions.rows
+
+        def held(scope: Units) -> HeldRows:
+            if not self.can_hold(count := len(rows.y[scope.rows])):
+                return HeldRows(self, count, ())
+            chunk = predictions.shared((HeldChunk, scope), partial(HeldChunk.of, rows, scope))
+            return HeldRows(self, count, (chunk,))
+
+        return list(map(held, scopes))
 
 
 class RankedSample(Protocol):
