@@ -1,4 +1,4 @@
-"""The named checks, as a gate runs them. They are defined in `riskcert.data.checks`."""
+"""The named checks, as a gate runs them. They are defined in `riskcert.data`."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -11,6 +11,7 @@ from riskcert.core.types import Floats
 from riskcert.core.updates import Choice
 from riskcert.data import checks
 from riskcert.data.check_sums import CheckSums
+from riskcert.data.clusters import Claim, check_dependence
 from riskcert.data.rows import RowReader, Rows
 from riskcert.data.table import Chunk, Request, T, Table, excerpt_of
 from riskcert.gating.assessment import Assessment
@@ -66,10 +67,8 @@ class CheckedTable:
             z_score = (
                 -evidence.shortfall / error if (error := evidence.standard_error) else math.inf
             )
-            claims.append(
-                checks.Claim(z_score, partial(row_changes, metric, choice.update.weights))
-            )
-        checks.check_dependence(self._table, policy.reader, claims, policy.settings.alpha)
+            claims.append(Claim(z_score, partial(row_changes, metric, choice.update.weights)))
+        check_dependence(self._table, policy.reader, claims, policy.settings.alpha)
 
 
 def check_sources(table: Table, policy: Policy) -> None:
@@ -90,9 +89,9 @@ def check_stream(
     names = list(policy.columns.candidates)
     changes = partial(row_changes, policy.main, {names.index(k): w for k, w in weights.items()})
     if "dependence" not in policy.settings.accept and isinstance(policy.main, MeanMetric):
-        claim = checks.Claim(gain * math.sqrt(units), changes, scaled=True)
+        claim = Claim(gain * math.sqrt(units), changes, scaled=True)
         for table in tables:
-            checks.check_dependence(table, policy.reader, [claim], policy.settings.alpha)
+            check_dependence(table, policy.reader, [claim], policy.settings.alpha)
 
 
 def row_changes(metric: Metric, weights: Weights, rows: Rows) -> Floats:

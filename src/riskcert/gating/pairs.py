@@ -11,7 +11,7 @@ import numpy as np
 
 from riskcert.core.errors import InputError
 from riskcert.core.types import Bools, Floats, Ints
-from riskcert.data.checks import Claim
+from riskcert.data.clusters import Claim
 from riskcert.data.rows import Rows
 from riskcert.data.table import Labels
 from riskcert.data.units import Units, members, whole

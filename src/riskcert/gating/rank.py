@@ -9,7 +9,8 @@ import numpy as np
 
 from riskcert.bounds.ranking import step_down
 from riskcert.core.errors import InputError
-from riskcert.data.checks import check_dependence, check_same_model
+from riskcert.data.checks import check_same_model
+from riskcert.data.clusters import check_dependence
 from riskcert.data.columns import Columns
 from riskcert.data.table import Table
 from riskcert.gating.checking import CheckedTable

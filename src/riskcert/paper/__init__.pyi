@@ -28,7 +28,7 @@ from .certificates.taylor import polar_entropy as polar_entropy
 from .covers import Cells as Cells
 from .covers import ExactCover as ExactCover
 from .covers import LatticeCover as LatticeCover
-from .peeling import FiniteClass as FiniteClass
+from .finite_class import FiniteClass as FiniteClass
 from .peeling import Peeling as Peeling
 from .peeling import RiskBounds as RiskBounds
 from .peeling import Shells as Shells

@@ -14,6 +14,7 @@ from riskcert.data import checks
 from riskcert.data.arrays import ArrayTable
 from riskcert.data.check_sums import CheckSums
 from riskcert.data.chunks import collected, joined
+from riskcert.data.clusters import Claim, check_dependence
 from riskcert.data.rows import Rows
 from riskcert.data.table import Chunk, Table
 from riskcert.data.units import Units
@@ -121,6 +122,6 @@ def check_release(table: Table, policy: SampledPolicy, decision: GateDecision) -
 
     level = policy.levels.alpha
     error = (decision.upper - decision.estimate) / -NormalDist().inv_cdf(min(level, 0.4))
-    claim = checks.Claim(-(decision.estimate + decision.margin) / (error or 1e-300), changes)
+    claim = Claim(-(decision.estimate + decision.margin) / (error or 1e-300), changes)
     reader = policy.reader if policy.sampling else policy.judge_reader
-    checks.check_dependence(table, reader, [claim], level)
+    check_dependence(table, reader, [claim], level)
