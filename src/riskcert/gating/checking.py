@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -83,15 +84,28 @@ def check_sources(table: Table, policy: Policy) -> None:
 
 
 def check_stream(
-    tables: Iterable[Table], policy: Policy, weights: Mapping[str, float], gain: float, units: int
+    tables: Iterable[Table],
+    policy: Policy,
+    weights: Mapping[str, float],
+    gain: float,
+    radius: float,
+    units: int,
 ) -> None:
-    """`check_release` for a watch, whose estimate from `units` beats the margin by `gain`."""
-    names = list(policy.columns.candidates)
+    """`check_release` for a watch, whose estimate from `units` beats the margin by `gain`.
+
+    `radius` is the distance from that estimate to its bound.
+    """
+    if "dependence" in policy.settings.accept:
+        return
+    names, alpha = list(policy.columns.candidates), policy.settings.alpha
     changes = partial(row_changes, policy.main, {names.index(k): w for k, w in weights.items()})
-    if "dependence" not in policy.settings.accept and isinstance(policy.main, MeanMetric):
+    if isinstance(policy.main, MeanMetric):
         claim = Claim(gain * math.sqrt(units), changes, scaled=True)
-        for table in tables:
-            check_dependence(table, policy.reader, [claim], policy.settings.alpha)
+    else:
+        # A watch's bound is wider than a t-test's, so this understates the z-score.
+        claim = Claim(-NormalDist().inv_cdf(alpha) * gain / max(radius, 1e-300), changes)
+    for table in tables:
+        check_dependence(table, policy.reader, [claim], alpha)
 
 
 def row_changes(metric: Metric, weights: Weights, rows: Rows) -> Floats:

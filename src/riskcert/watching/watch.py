@@ -238,8 +238,8 @@ class Watch:
         decision, history = decision_of(state), state.history
         state.check_predictions(CLEARLY if decision.stopped else _AT_ANY_LOOK)
         if decision.released and not state.decided and labels is None:
-            gain = -decision.estimate - decision.margin
-            check_stream(tables, state.policy, decision.weights, gain, decision.units)
+            gain, radius = -decision.estimate - decision.margin, decision.upper - decision.estimate
+            check_stream(tables, state.policy, decision.weights, gain, radius, decision.units)
         if decision.units and not (history and state.rows < _HISTORY_SPACING * history[-1][0]):
             history = (*history, (state.rows, decision.lower, decision.estimate, decision.upper))
         self.state = state.changed(history=history, decided=state.decided or decision.stopped)
